@@ -1,0 +1,31 @@
+"""Where benchmarks find their data, and keep their models and results."""
+
+import json
+from pathlib import Path
+
+from napari_ending import load_model, save_model, train
+from napari_ending.core.learning.step_one.recipe import read_recipe
+
+HERE = Path(__file__).parent
+DATA = HERE.parent / "recipes" / "data"
+RUNS = HERE.parent / "runs"
+
+
+def trained(recipe_name, name=None, steps=None, **network):
+    """A model from benchmarks/recipes, trained once and resumed if that was interrupted."""
+    path = RUNS / f"{name or recipe_name}.ending"
+    if not path.exists():
+        recipe = read_recipe(HERE / "recipes" / f"{recipe_name}.toml")
+        schedule = recipe.schedule.model_copy(update={"steps": steps} if steps else {})
+        config = recipe.network.model_copy(update=network)
+        recipe = recipe.model_copy(update={"schedule": schedule, "network": config})
+        print(f"Training {path.name}", flush=True)
+        save_model(train(recipe, checkpoint=path.with_name(f"{path.name}.checkpoint")), path)
+    return load_model(path)
+
+
+def record(name, results):
+    text = json.dumps(results, indent=1)
+    (HERE / "results").mkdir(exist_ok=True)
+    (HERE / "results" / f"{name}.json").write_text(text + "\n")
+    print(text)

@@ -1,0 +1,182 @@
+"""One function for each command. Each imports what it needs, so that `--help` is instant."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import napari_ending as ending
+from napari_ending.cli.terminal import complain, running, say
+from napari_ending.core.errors import EndingError
+from napari_ending.core.files import check_destination
+from napari_ending.core.images.pixel_size import PixelSize
+
+if TYPE_CHECKING:
+    from napari_ending.core.device import Device
+
+app = typer.Typer(
+    help="Teach a nucleus model a new cell type with a few clicks, and see what it forgot.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
+OutputFolder = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
+OutputModel = Annotated[Path, Option("--output", "-o", help="The .ending file to write.")]
+ModelFile = Annotated[Path | None, Option(help="An .ending file.", show_default="bundled model")]
+Mpp = Annotated[float | None, Option(help="Pixel size in µm. It overrides what the files record.")]
+DeviceName = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+
+_LABELS_HELP = "A folder of NAME.csv (x, y, class), NAME.geojson or NAME.xml files."
+
+
+@app.command()
+def demo() -> None:
+    """Open sample tissue in napari, and teach a model lymphocytes."""
+    with running():
+        from napari_ending.plugin.launch import open_demo
+
+        run = open_demo()
+    run()
+
+
+@app.command()
+def predict(
+    images: Images,
+    output: OutputFolder,
+    model: ModelFile = None,
+    mpp: Mpp = None,
+    device: DeviceName = "auto",
+    masks: Annotated[bool, Option("--masks", help="Write instance maps for slides too.")] = False,
+    regions: Annotated[
+        Path | None, Option(help="A folder of NAME.geojson or NAME.xml regions to run and count.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
+) -> None:
+    """Find and classify nuclei. Run it again to resume."""
+    with running() as progress:
+        from napari_ending.core.images.paths import find_images
+
+        paths = find_images(images)
+        if mpp is not None:
+            PixelSize(mpp)
+        from napari_ending.core.cohort import predict_cohort
+
+        outcomes = predict_cohort(
+            ending.load_model(model),
+            paths,
+            output,
+            mpp=mpp,
+            device=device if scheduler else _announced(device),
+            masks=masks,
+            regions=regions,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    for job, result in outcomes:
+        if isinstance(result, EndingError):
+            complain(result)
+        else:
+            counts = ", ".join(f"{n:,} {name}" for name, n in result.tallies[0].counts.items())
+            typer.echo(f"{job.name}: {counts} ({result.pixel_size})")
+    if failed := sum(isinstance(result, EndingError) for _, result in outcomes):
+        say(f"{failed} of {len(outcomes)} image(s) were skipped.")
+        raise typer.Exit(1)
+
+
+@app.command()
+def learn(
+    images: Images,
+    labels: Annotated[Path, Option(help=_LABELS_HELP)],
+    output: OutputModel,
+    model: ModelFile = None,
+    mpp: Mpp = None,
+    device: DeviceName = "auto",
+) -> None:
+    """Teach a model from labelled nuclei. A class that it lacks is added."""
+    with running() as progress:
+        check_destination(output)
+        start = ending.load_model(model)
+        taught = ending.learn(
+            start, images, labels, mpp=mpp, device=_announced(device), progress=progress
+        )
+        ending.save_model(taught, output)
+    typer.echo(f"{taught.lineage[-1].summary}. Wrote {output}.")
+
+
+@app.command()
+def review(
+    images: Images,
+    after: Annotated[Path, Option(help="The later model.")],
+    output: OutputFolder,
+    before: ModelFile = None,
+    labels: Annotated[Path | None, Option(help=_LABELS_HELP)] = None,
+    mpp: Mpp = None,
+    device: DeviceName = "auto",
+) -> None:
+    """Report what changed between two models and, given labels, what was forgotten."""
+    with running() as progress:
+        report = ending.review(
+            ending.load_model(before),
+            ending.load_model(after),
+            images,
+            output,
+            labels=labels,
+            mpp=mpp,
+            device=_announced(device),
+            progress=progress,
+        )
+    typer.echo(f"Wrote {report}.")
+
+
+@app.command()
+def train(
+    recipe: Annotated[Path, Argument(help="A TOML file that names the labelled folders.")],
+    output: OutputModel,
+    device: DeviceName = "auto",
+) -> None:
+    """Train a model from the start. Run it again to resume."""
+    checkpoint = output.with_name(f"{output.name}.checkpoint")
+    with running() as progress:
+        check_destination(output)
+        if checkpoint.exists():
+            say(f"Resuming from {checkpoint}.")
+        model = ending.train(
+            recipe, checkpoint=checkpoint, device=_announced(device), progress=progress
+        )
+        ending.save_model(model, output)
+        checkpoint.unlink()
+    typer.echo(f"{model.lineage[-1].summary}. Wrote {output}.")
+
+
+@app.command()
+def info(
+    file: Annotated[Path | None, Argument(help="A model.", show_default="bundled model")] = None,
+) -> None:
+    """Show a model's classes and history, and the device that would run it."""
+    with running():
+        from napari_ending.core.device import choose_device
+
+        model = ending.load_model(file)
+    config = model.network.config
+    lines = [
+        f"Model {model.id}",
+        f"Network: {config.encoder} at {config.mpp:g} µm/px",
+        f"Device: {choose_device()}",
+        "Classes:",
+        *(f"  {c.name} ({c.colour})" for c in model.classes),
+        "History:",
+        *(f"  {number}. {step.summary}" for number, step in enumerate(model.lineage, 1)),
+    ]
+    typer.echo("\n".join(lines))
+
+
+def _announced(choice: str) -> "Device":
+    from napari_ending.core.device import choose_device
+
+    device = choose_device(choice)
+    say(f"Running on the {device}.")
+    return device

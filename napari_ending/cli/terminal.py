@@ -1,0 +1,70 @@
+"""Progress bars, warnings and errors on standard error."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+from rich import progress as bars
+from rich.console import Console
+
+from napari_ending.core.errors import EndingError, plain_words
+from napari_ending.core.images.pixel_size import PixelSizeNeeded
+from napari_ending.core.progress import Progress
+
+_console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    _console.print(message)
+
+
+def complain(error: EndingError | OSError) -> None:
+    advice = " Give it in µm with --mpp, as in --mpp 0.25 for a 40x scan."
+    _console.print(
+        f"Error: {plain_words(error)}{advice * isinstance(error, PixelSizeNeeded)}", style="red"
+    )
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _console.print(f"Warning: {record.getMessage()}", style="yellow")
+
+
+@contextmanager
+def running() -> Iterator[Progress]:
+    """A progress bar for the block. An error that the user can mend ends it with status 1."""
+    logger, handler = logging.getLogger("napari_ending"), _Warnings(logging.WARNING)
+    logger.addHandler(handler)
+    display = bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        console=_console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not _console.is_terminal,
+    )
+    task = display.add_task("Starting", total=None)
+    logged = [-1]
+
+    def report(activity: str, fraction: float) -> None:
+        if fraction < display.tasks[0].completed:
+            display.reset(task)
+        display.update(task, description=activity, total=1, completed=fraction)
+        # A log file gets a line a minute instead of a bar.
+        minute = int((display.get_time() - began) // 60) - 1
+        if display.disable and minute > logged[0]:
+            logged[0] = minute
+            say(f"{activity}: {fraction:.0%}")
+
+    began = display.get_time()
+    try:
+        with display:
+            yield report
+    except (EndingError, OSError) as error:
+        complain(error)
+        raise typer.Exit(1) from error
+    finally:
+        logger.removeHandler(handler)

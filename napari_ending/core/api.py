@@ -1,0 +1,86 @@
+"""Prediction, learning and review in one call each, for scripts and notebooks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from napari_ending.core.device import Device
+from napari_ending.core.errors import EndingError
+from napari_ending.core.exchange.lessons import Clicks, read_lessons
+from napari_ending.core.files import check_writable
+from napari_ending.core.images.opening import ImageLike, open_slide
+from napari_ending.core.learning.evidence import gather
+from napari_ending.core.learning.quick_step import quick_step
+from napari_ending.core.model import Model
+from napari_ending.core.nuclei import Nuclei
+from napari_ending.core.prediction import stream_nuclei
+from napari_ending.core.progress import Progress, silent
+from napari_ending.core.review.assessment import assess
+from napari_ending.core.review.changes import Comparison
+from napari_ending.core.review.report import write_report
+from napari_ending.core.review.transitions import count_transitions
+from napari_ending.core.scanner import Specimen, scanning
+
+
+def predict(
+    model: Model,
+    image: ImageLike,
+    *,
+    mpp: float | None = None,
+    device: str | Device = "auto",
+    progress: Progress = silent,
+) -> Nuclei:
+    """Find and classify the nuclei of a file or an RGB array.
+
+    `mpp` is the pixel size in µm, needed unless the file records it.
+    """
+    specimen = Specimen(open_slide(image, mpp), cache=None)
+    with scanning(model.network, device) as scanner:
+        return Nuclei.joined(list(stream_nuclei(scanner, model, specimen, progress=progress)))
+
+
+def learn(
+    model: Model,
+    images: ImageLike | Sequence[str | Path],
+    labels: str | Path | Clicks,
+    *,
+    mpp: float | None = None,
+    device: str | Device = "auto",
+    progress: Progress = silent,
+) -> Model:
+    """Take a quick step, and return the new model. A class that `model` lacks is added.
+
+    Give one image with its `(x, y, class)` clicks or its label file; or files and folders of
+    images with a folder of label files named after them.
+    """
+    lessons = read_lessons(images, labels, mpp, progress)
+    with scanning(model.network, device) as scanner:
+        evidence = gather(scanner, lessons, progress)
+    if not evidence.labels:
+        raise EndingError("There are no labelled nuclei to learn from.")
+    return quick_step(model, evidence, progress=progress)
+
+
+def review(
+    before: Model,
+    after: Model,
+    images: ImageLike | Sequence[str | Path],
+    folder: str | Path,
+    *,
+    labels: str | Path | Clicks | None = None,
+    mpp: float | None = None,
+    device: str | Device = "auto",
+    progress: Progress = silent,
+) -> Path:
+    """Compare two models on `images`, write the report in `folder`, and return its path.
+
+    Without `labels` the report counts what changed; with them it also measures forgetting.
+    """
+    comparison = Comparison(before, after)
+    check_writable(Path(folder))
+    lessons = read_lessons(images, labels, mpp, progress)
+    # A whole slide's prototypes would not fit in memory, and each is needed only once.
+    specimens = [Specimen(lesson.specimen.slide, cache=None) for lesson in lessons]
+    with scanning(after.network, device) as scanner:
+        transitions = count_transitions(scanner, comparison, specimens, progress=progress)
+        assessment = assess(scanner, comparison, lessons, progress=progress)
+    return write_report(Path(folder), transitions, assessment)

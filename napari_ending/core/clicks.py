@@ -1,0 +1,65 @@
+"""Which nucleus a click means. A click where the network found none still gets a prototype."""
+
+import itertools
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_ending.core import outlines
+from napari_ending.core.candidates import Candidates
+from napari_ending.core.digests import digest_of
+from napari_ending.core.images.slide import Box
+from napari_ending.core.outlines import Floats
+from napari_ending.core.progress import Progress, silent, track
+from napari_ending.core.scanner import Scanner, Specimen
+
+CLICK_TOLERANCE_UM = 1.0
+"""A click this near to an outline means that nucleus."""
+
+_PATCH_PX = 192
+"""The network runs again on the patches, of this side, that hold clicks on nothing."""
+
+
+def nuclei_under(
+    scanner: Scanner, specimen: Specimen, clicks: Floats, progress: Progress = silent
+) -> tuple[Candidates, NDArray[np.bool_]]:
+    """One candidate for each click, and whether it had to be made because none was proposed."""
+    grid = scanner.grid(specimen.slide)
+    reach = outlines.MAX_RADIUS_PX * grid.shrink
+    nearby = defaultdict(set)
+    for corner in itertools.product((-reach, reach), repeat=2):
+        for click, tile in enumerate(grid.tiles_at(clicks + corner)):
+            nearby[tile].add(click)
+
+    tolerance = CLICK_TOLERANCE_UM / specimen.slide.mpp
+    hits = [Candidates.none(scanner.network.width)]
+    for tile, found in scanner.scan(specimen, sorted(nearby), progress):
+        index = outlines.hit(clicks[sorted(nearby[tile])], found.xy, found.radii, tolerance)
+        hits.append(found[np.unique(index[index >= 0])])
+    found = Candidates.joined(hits)
+    index = outlines.hit(clicks, found.xy, found.radii, tolerance)
+    missed = index < 0
+    index[missed] = len(found) + np.arange(missed.sum())
+    made = _make(scanner, specimen, clicks[missed], progress)
+    return Candidates.joined([found, *made])[index], missed
+
+
+def _make(
+    scanner: Scanner, specimen: Specimen, clicks: Floats, progress: Progress
+) -> list[Candidates]:
+    grid, cache = scanner.grid(specimen.slide), specimen.cache
+    corners = (clicks / grid.shrink // _PATCH_PX * _PATCH_PX).astype(int)
+    made = {}
+    patches = np.unique(corners, axis=0).tolist()
+    for left, top in track(patches, "Looking where no nucleus was found", progress):
+        members = np.flatnonzero((corners == (left, top)).all(1))
+        key = f"{scanner.network.fingerprint[:12]}_at_{digest_of([clicks[members]])}"
+        found = None if cache is None else cache.get(key)
+        if found is None:
+            window = grid.window(Box(left, top, left + _PATCH_PX, top + _PATCH_PX))
+            found = scanner.at(specimen.slide, window, clicks[members])
+            if cache is not None:
+                cache[key] = found
+        made.update({click: found[[row]] for row, click in enumerate(members.tolist())})
+    return [made[click] for click in range(len(clicks))]

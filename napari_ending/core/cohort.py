@@ -1,0 +1,143 @@
+"""Predicting many images into one folder, here or on a Dask cluster, and resuming."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from napari_ending.core.device import Device
+from napari_ending.core.digests import digest_of
+from napari_ending.core.errors import EndingError, plain_words
+from napari_ending.core.exchange.export import (
+    COUNTS,
+    INSTANCES,
+    check_overwrite,
+    export,
+    result_paths,
+)
+from napari_ending.core.exchange.label_files import label_files_for, read_annotations
+from napari_ending.core.exchange.tables import ENCODING, Summary, write_counts
+from napari_ending.core.files import check_writable, replacing
+from napari_ending.core.images.identity import image_stamp
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.images.paths import distinct_names
+from napari_ending.core.model import Model
+from napari_ending.core.prediction import stream_nuclei
+from napari_ending.core.progress import Progress, part, silent
+from napari_ending.core.scanner import Specimen, scanning
+
+COHORT_TABLE = "cohort.csv"
+_RECORDS = ".finished"
+
+
+@dataclass(frozen=True)
+class Job:
+    image: Path
+    folder: Path
+    name: str
+    mpp: float | None
+    masks: bool
+    region_files: Sequence[Path]
+
+
+class Outcome(NamedTuple):
+    job: Job
+    result: Summary | EndingError
+
+
+def predict_cohort(
+    model: Model,
+    images: list[Path],
+    folder: Path,
+    *,
+    mpp: float | None = None,
+    device: str | Device = "auto",
+    masks: bool = False,
+    regions: Path | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> list[Outcome]:
+    """An image that fails is skipped, and its error is its outcome."""
+    check_writable(folder)
+    region_files = label_files_for(images, regions) if regions else [[] for _ in images]
+    jobs = [
+        Job(image.absolute(), folder.absolute(), name, mpp, masks, [f.absolute() for f in files])
+        for image, name, files in zip(images, distinct_names(images), region_files, strict=True)
+    ]
+    if scheduler:
+        outcomes = list(_on_cluster(scheduler, model, jobs, device, progress))
+        outcomes.sort(key=lambda outcome: outcome.job.name)
+    else:
+        outcomes = [
+            run_job(job, model, device, part(progress, index, len(jobs)))
+            for index, job in enumerate(jobs)
+        ]
+    with replacing(folder / COHORT_TABLE) as scratch:
+        with scratch.open("w", encoding=ENCODING, newline="") as file:
+            write_counts(file, (result for _, result in outcomes if isinstance(result, Summary)))
+    return outcomes
+
+
+def run_job(job: Job, model: Model, device: str | Device, progress: Progress = silent) -> Outcome:
+    try:
+        return Outcome(job, _predict_to_files(job, model, device, progress))
+    except EndingError as error:
+        return Outcome(job, type(error)(str(error)))  # Without its traceback, which holds pixels.
+    except OSError as error:
+        return Outcome(job, EndingError(plain_words(error)))
+
+
+def _predict_to_files(job: Job, model: Model, device: str | Device, progress: Progress) -> Summary:
+    slide = open_slide(job.image, job.mpp)
+    regions = read_annotations(job.region_files, slide).regions
+    if job.region_files and not regions:
+        raise EndingError(f"{job.region_files[0]} holds no region of tissue.")
+    paths = result_paths(job.folder, job.name, slide, regions, job.masks)
+    shapes = [region.name + region.shape.wkb_hex for region in regions]
+    inputs = digest_of([model.id, image_stamp(job.image), str(slide.mpp), *paths, *shapes])
+    record = job.folder / _RECORDS / f"{job.name}.json"
+    ours: list[str] = []
+    with suppress(OSError, ValueError):
+        done = Summary.model_validate_json(record.read_bytes())
+        if done.inputs == inputs and all(path.exists() for path in paths.values()):
+            return done
+        ours = done.files
+    check_overwrite(paths)
+
+    # Removed first, so that a run killed between two renames is never taken for finished.
+    record.unlink(missing_ok=True)
+    with scanning(model.network, device) as scanner:
+        specimen = Specimen(slide, cache=None)
+        stream = stream_nuclei(scanner, model, specimen, regions=regions, progress=progress)
+        summary = export(stream, paths, slide, model.id, regions)
+    for stale in {f"{job.name}{kind}" for kind in (INSTANCES, COUNTS)} - set(summary.files):
+        if stale in ours:
+            (job.folder / stale).unlink(missing_ok=True)
+    summary.image, summary.inputs = job.name, inputs
+    with replacing(record) as scratch:
+        scratch.write_text(summary.model_dump_json(), encoding="utf-8")
+    return summary
+
+
+def _on_cluster(
+    address: str, model: Model, jobs: list[Job], device: str | Device, progress: Progress
+) -> Iterator[Outcome]:
+    try:
+        import distributed
+    except ImportError as error:
+        raise EndingError(
+            "A scheduler needs the `cluster` extra: pip install distributed."
+        ) from error
+
+    with distributed.Client(address) as client:
+        # A task of its own, so that the scheduler can send it again if a worker dies.
+        shared = client.submit(lambda: model, pure=False)
+        futures = {client.submit(run_job, job, shared, device, pure=False): job for job in jobs}
+        for done, future in enumerate(distributed.as_completed(futures)):
+            progress("Running on the cluster", done / len(jobs))
+            if failure := future.exception():
+                job = futures[future]
+                yield Outcome(job, EndingError(f"{job.image} failed on the cluster: {failure}"))
+            else:
+                yield future.result()

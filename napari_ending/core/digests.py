@@ -1,0 +1,17 @@
+"""Content hashes, which name models and images and reveal damage."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+
+def digest_of(parts: Iterable[str | np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, str):
+            digest.update(part.encode() + b"\0")
+        else:
+            digest.update(str(part.shape).encode())
+            digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()[:32]

@@ -1,0 +1,21 @@
+"""The failures that a user can act on."""
+
+from pydantic import ValidationError
+
+
+class EndingError(Exception):
+    """Something the user can put right. The message is a plain sentence, ready to be shown."""
+
+
+def describe(error: ValidationError) -> str:
+    """What is wrong with a file's fields, on one line."""
+    return "; ".join(
+        ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+        for problem in error.errors()
+    )
+
+
+def plain_words(error: EndingError | OSError) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)

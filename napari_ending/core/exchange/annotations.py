@@ -1,0 +1,62 @@
+"""What a label file holds, whatever its format."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import shapely
+
+from napari_ending.core.regions import Region
+
+_MAX_NUCLEUS_UM = 60.0
+"""An outline wider than this is a region of tissue, not a nucleus or a cell."""
+
+
+class Mark(NamedTuple):
+    """A labelled nucleus, in full-resolution pixels from the image's top-left corner."""
+
+    x: float
+    y: float
+    name: str
+    id: int | None = None
+    """Its value in an instance map, if the file gives one."""
+
+
+@dataclass
+class Annotations:
+    marks: list[Mark] = field(default_factory=list)
+    regions: list[Region] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    """How many objects were left out, by reason."""
+
+    def add_mark(self, mark: Mark) -> None:
+        if mark.name.strip():
+            self.marks.append(mark)
+        else:
+            self.skipped["without a class"] += 1
+
+    def add_outline(
+        self, shape: shapely.Geometry, name: str, mpp: float, title: str | None = None
+    ) -> None:
+        """A nucleus of class `name` or, if it is too wide for one, a region."""
+        if shape.is_empty or not all(map(math.isfinite, shape.bounds)):
+            raise ValueError("an outline has no usable coordinates")
+        shape = shapely.make_valid(shape)
+        if shape.area == 0:
+            self.skipped["without an area"] += 1
+            return
+        left, top, right, bottom = shape.bounds
+        if max(right - left, bottom - top) * mpp > _MAX_NUCLEUS_UM:
+            self.regions.append(Region(str(title or name or "region"), shape))
+            return
+        centre = shape.centroid if shape.contains(shape.centroid) else shape.point_on_surface()
+        self.add_mark(Mark(centre.x, centre.y, name))
+
+    def extend(self, other: "Annotations") -> None:
+        self.marks += other.marks
+        self.regions += other.regions
+        self.skipped += other.skipped
+
+    def describe_skipped(self) -> str:
+        return ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())

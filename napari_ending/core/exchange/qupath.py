@@ -1,0 +1,107 @@
+"""QuPath's GeoJSON: every dialect from 0.2 in, and the form that 0.4 to 0.7 accept out.
+
+QuPath measures from the corner of a slide's scanned area, where the slide declares one.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import shapely
+from shapely.affinity import translate
+from shapely.geometry import shape
+
+from napari_ending.core.classes import NucleusClass
+from napari_ending.core.exchange.annotations import Annotations, Mark
+from napari_ending.core.images.slide import Slide
+from napari_ending.core.nuclei import Nuclei
+from napari_ending.core.outlines import RAYS
+
+_NOT_NUCLEI = {"tile", "pathtileobject", "tmacore", "tma_core", "tmacoreobject"}
+_OPENING = '{"type":"FeatureCollection","napari-ending":'
+_FEATURE = (
+    '{"type":"Feature","geometry":{"type":"Polygon","coordinates":[['
+    + ",".join(["[%.2f,%.2f]"] * (RAYS + 1))
+    + ']]},"properties":{"objectType":"detection","classification":%s,'
+    '"measurements":{"id":%d,"confidence":%.3f,"labelled":%d}}}'
+)
+
+
+def read_geojson(path: Path, slide: Slide) -> Annotations:
+    annotations = Annotations()
+    for feature in _features(json.loads(path.read_bytes())):
+        properties = feature.get("properties") or {}
+        geometry = feature.get("nucleusGeometry") or feature.get("geometry")
+        kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
+        if not geometry:
+            annotations.skipped["without a shape"] += 1
+            continue
+        figure = translate(shape(geometry), *slide.scanned_origin)
+        name = _class_name(properties.get("classification"))
+        if shapely.get_dimensions(figure) == 0:
+            for x, y in shapely.get_coordinates(figure).tolist():
+                annotations.add_mark(Mark(x, y, name))
+        elif str(kind).lower() in _NOT_NUCLEI:
+            annotations.skipped["that are tiles or TMA cores"] += 1
+        else:
+            annotations.add_outline(figure, name, slide.mpp, properties.get("name"))
+    return annotations
+
+
+def _features(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _features(item)
+    elif node["type"] == "FeatureCollection":
+        yield from _features(node["features"])
+    elif node["type"] == "Feature":
+        yield node
+        yield from _features((node.get("properties") or {}).get("childObjects", []))
+    else:
+        yield {"geometry": node}
+
+
+def _class_name(classification: Any) -> str:
+    if not isinstance(classification, dict):
+        return str(classification or "")
+    parent = _class_name(classification.get("parentClass"))
+    names = classification.get("names") or [parent, classification.get("name")]
+    return ": ".join(filter(None, names))
+
+
+def is_our_geojson(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING.encode()
+
+
+class GeoJSONWriter:
+    def __init__(self, file: TextIO, slide: Slide, model_id: str) -> None:
+        self._file, self._origin, self._separator = file, slide.scanned_origin, "\n"
+        about = json.dumps({"model": model_id, "mpp": slide.mpp})
+        file.write(f'{_OPENING}{about},"features":[')
+
+    def write(self, first_id: int, nuclei: Nuclei) -> None:
+        classes = [_classification(c) for c in nuclei.channels]
+        rings = nuclei.outlines[:, np.arange(RAYS + 1) % RAYS] - self._origin
+        rows = zip(
+            rings.reshape(len(nuclei), 2 * (RAYS + 1)).tolist(),
+            nuclei.channel.tolist(),
+            nuclei.confidence.tolist(),
+            nuclei.labelled.tolist(),
+            strict=True,
+        )
+        for number, (ring, channel, confidence, labelled) in enumerate(rows, first_id):
+            self._file.write(self._separator)
+            self._file.write(_FEATURE % (*ring, classes[channel], number, confidence, labelled))
+            self._separator = ",\n"
+
+    def finish(self) -> None:
+        self._file.write("\n]}\n")
+
+
+def _classification(nucleus_class: NucleusClass) -> str:
+    names = nucleus_class.name.split(": ")
+    named = {"names": names} if len(names) > 1 else {"name": names[0]}
+    return json.dumps({**named, "color": nucleus_class.rgb}, separators=(",", ":"))

@@ -1,0 +1,78 @@
+"""Plain, ImageJ and OME TIFF, through tifffile. Large ones are read lazily, through zarr."""
+
+import math
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+
+from napari_ending.core.errors import EndingError
+from napari_ending.core.images.formats.picture import open_picture
+from napari_ending.core.images.formats.whole import WholeImage
+from napari_ending.core.images.pixel_size import PixelSize, recorded_pixel_size
+from napari_ending.core.images.slide import Slide, slide_from_arrays
+
+_READ_WHOLE_PX = 25_000_000
+_MAX_SEGMENT_PX = 100_000_000
+"""A tile or strip is decoded in one piece, so its size bounds the memory that a read takes."""
+_PILLOW_COLOURS = (tifffile.PHOTOMETRIC.PALETTE, tifffile.PHOTOMETRIC.SEPARATED)
+
+
+def open_tiff(path: Path) -> Slide:
+    with tifffile.TiffFile(path) as tiff:
+        index = int(np.argmax([math.prod(series.shape) for series in tiff.series]))
+        series: Any = tiff.series[index]
+        page = series.keyframe
+        if page.photometric in _PILLOW_COLOURS:
+            return open_picture(path)
+        _check_intact(series, path)
+        if page.imagewidth * page.imagelength <= _READ_WHOLE_PX and len(series.pages) <= 4:
+            arrays = [WholeImage(lambda: tifffile.imread(path, series=index))]
+        else:
+            arrays = [_lazy(level) for level in series.levels]
+        return slide_from_arrays(arrays, _axes(series), path.name, _pixel_size(tiff, page))
+
+
+def _check_intact(series: Any, path: Path) -> None:
+    for page in (page for level in series.levels for page in level.pages):
+        if page is None or np.add(page.dataoffsets, page.databytecounts).max() > (
+            page.parent.filehandle.size
+        ):
+            raise EndingError(f"{path} is cut short. Copy or export it again.")
+    page = series.keyframe
+    if math.prod(page.chunks) / page.samplesperpixel > _MAX_SEGMENT_PX:
+        raise EndingError(
+            f"{path} stores over {_MAX_SEGMENT_PX:,} pixels in one piece. Save it as a tiled TIFF."
+        )
+    if len(page.dataoffsets) < math.prod(page.chunked):
+        raise EndingError(f"{path} claims more pixels than it holds. Its header is damaged.")
+
+
+def _lazy(level: Any) -> Any:
+    import zarr
+
+    white = np.iinfo(level.dtype).max if level.dtype.kind == "u" else 1
+    return zarr.open(level.aszarr(level=0, fillvalue=white), mode="r")
+
+
+def _axes(series: Any) -> str:
+    """Colour may be stored as samples, as channels, or as three unnamed grey pages."""
+    lengths = dict(zip(series.axes, series.shape, strict=True))
+    colour = next((axis for axis in "SCQI" if lengths.get(axis, 1) > 1), "C")
+    return "".join("C" if a == colour else a if a in "YX" else "-" for a in series.axes)
+
+
+def _pixel_size(tiff: tifffile.TiffFile, page: Any) -> PixelSize | None:
+    if tiff.ome_metadata:
+        pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels")
+        if pixels is not None and "PhysicalSizeX" in pixels.attrib:
+            x = float(pixels.attrib["PhysicalSizeX"])
+            y = float(pixels.get("PhysicalSizeY", x))
+            unit = pixels.get("PhysicalSizeXUnit", "µm")
+            return recorded_pixel_size(x, y, unit, "the OME metadata")
+    x, y = page.resolution
+    unit = {2: "inch", 3: "cm", 4: "mm", 5: "um"}.get(page.resolutionunit, "")
+    unit = (tiff.imagej_metadata or {}).get("unit", unit)
+    return recorded_pixel_size(1 / x, 1 / y, unit, "the TIFF resolution") if x and y else None

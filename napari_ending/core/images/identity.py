@@ -1,0 +1,41 @@
+"""Recognising an image wherever it has moved, and noticing when it has changed."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from napari_ending.core.digests import digest_of
+
+_BLOCKS = 256
+_BLOCK_BYTES = 128 * 1024
+_READ_WHOLE_BYTES = _BLOCKS * _BLOCK_BYTES
+
+
+def image_digest(path: Path) -> str:
+    """Of the contents: all of a tile, and blocks spread through a slide."""
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("*") if file.is_file())
+        return digest_of(f"{f.relative_to(path).as_posix()} {f.stat().st_size}" for f in files)
+    status = path.stat()
+    return _file_digest(path, status.st_size, status.st_mtime_ns)
+
+
+def image_stamp(path: Path) -> str:
+    """Changes whenever the image may have. Results may be reused only under the same stamp."""
+    if path.is_dir():
+        written = max(file.stat().st_mtime_ns for file in path.rglob("*"))
+    else:
+        status = path.stat()
+        written = status.st_mtime_ns if status.st_size > _READ_WHOLE_BYTES else 0
+    return digest_of([image_digest(path), str(written)])
+
+
+@lru_cache(maxsize=4096)
+def _file_digest(path: Path, size: int, written: int) -> str:
+    with path.open("rb") as file:
+        blocks = []
+        for start in range(0, size, max(_BLOCK_BYTES, size // _BLOCKS)):
+            file.seek(start)
+            blocks.append(np.frombuffer(file.read(_BLOCK_BYTES), np.uint8))
+    return digest_of([str(size), *blocks])

@@ -1,0 +1,62 @@
+"""One level of a pyramid, seen as 8-bit RGB however its file stores it."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from napari_ending.core.errors import EndingError
+
+Pixels = NDArray[np.uint8]
+
+_SAMPLE_SIDE = 96
+_SAMPLE_GRID = 5
+
+
+class Level:
+    """A lazy (rows, columns, 3) uint8 array, in which transparency reads as white glass."""
+
+    dtype = np.dtype(np.uint8)
+    ndim = 3
+
+    def __init__(self, stored: Any, axes: str, name: str, white: float = 255) -> None:
+        """`stored` can be sliced; `axes` names its axes Y, X and C, and others have length 1."""
+        self.stored, self._axes, self._name, self._white = stored, axes, name, white
+        self.shape: tuple[int, int, int] = (*(stored.shape[axes.index(a)] for a in "YX"), 3)
+        self.size = int(np.prod(self.shape))
+
+    def __getitem__(self, key: Any) -> Pixels:
+        rows, columns, channels = (*np.index_exp[key], slice(None), slice(None))[:3]
+        block = self.raw(rows, columns)
+        if block.dtype != np.uint8:
+            block = (block * np.float32(255 / self._white)).round().clip(0, 255).astype(np.uint8)
+        if block.shape[2] == 4 and block[..., 3].min(initial=255) < 255:
+            opacity = block[..., 3:] / np.float32(255)
+            block = (255 - (255 - block) * opacity).round().astype(np.uint8)
+        return block[..., :3][..., channels]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Pixels:
+        return np.asarray(self[:], dtype)
+
+    def raw(self, rows: slice, columns: slice) -> NDArray[Any]:
+        """A block in its stored type, as (rows, columns, channels)."""
+        wanted = {"Y": rows, "X": columns, "C": slice(None)}
+        try:
+            block = np.asarray(self.stored[tuple(wanted.get(axis, 0) for axis in self._axes)])
+        except Exception as error:  # Each codec raises its own kind.
+            raise EndingError(f"Part of {self._name} is damaged: {error}") from error
+        kept = [axis for axis in self._axes if axis in wanted]
+        return block.transpose([kept.index(axis) for axis in "YXC"])
+
+    def sample(self) -> NDArray[Any]:
+        """(pixels, channels) in the stored type, from patches spread over the image."""
+        starts = (
+            np.unique(np.linspace(0, max(side - _SAMPLE_SIDE, 0), _SAMPLE_GRID).astype(int))
+            for side in self.shape[:2]
+        )
+        patches = [
+            self.raw(slice(y, y + _SAMPLE_SIDE), slice(x, x + _SAMPLE_SIDE))[::3, ::3]
+            for y, x in itertools.product(*starts)
+        ]
+        return np.concatenate([patch.reshape(-1, patch.shape[2]) for patch in patches])

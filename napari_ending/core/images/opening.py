@@ -1,0 +1,47 @@
+"""Opening any supported image as a `Slide`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari_ending.core.errors import EndingError
+from napari_ending.core.images.paths import PICTURE_SUFFIXES
+from napari_ending.core.images.slide import Slide, slide_from_arrays
+
+ImageLike = str | Path | Slide | Any
+"""A file, an open slide, or a (rows, columns, RGB) array."""
+
+
+def open_slide(image: ImageLike, mpp: float | None = None) -> Slide:
+    """`mpp`, in µm per pixel, overrides what the file records."""
+    if isinstance(image, str | Path):
+        image = _open_file(Path(image))
+    elif not isinstance(image, Slide):
+        image = slide_from_arrays([image], "YXC"[: image.ndim].rjust(image.ndim, "-"), "The image")
+    return image.with_mpp(mpp)
+
+
+def _open_file(path: Path) -> Slide:
+    if not path.exists():
+        raise EndingError(f"{path} does not exist.")
+    try:
+        return replace(_read(path), path=path)
+    except EndingError:
+        raise
+    except Exception as error:  # Each decoder raises its own kinds for a damaged file.
+        raise EndingError(f"{path} cannot be read as an image: {error}") from error
+
+
+def _read(path: Path) -> Slide:
+    # Each reader is imported when first needed: together they take a second to load.
+    if path.is_dir():
+        from napari_ending.core.images.formats.ome_zarr import open_ome_zarr
+
+        return open_ome_zarr(path)
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        from napari_ending.core.images.formats.picture import open_picture
+
+        return open_picture(path)
+    from napari_ending.core.images.formats import tiff, vendor
+
+    return vendor.open_vendor_slide(path) if vendor.is_vendor_slide(path) else tiff.open_tiff(path)

@@ -1,0 +1,68 @@
+"""Which files are images, and what their results are called."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from napari_ending.core.errors import EndingError
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf")
+VENDOR_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".scn", ".dcm", ".bif", ".vms", ".vmu", ".svslide")
+IMAGE_SUFFIXES = (*PICTURE_SUFFIXES, *TIFF_SUFFIXES, *VENDOR_SUFFIXES, ".zarr")
+INSTANCES_SUFFIX = ".instances.tif"
+
+
+def find_images(paths: Iterable[str | Path]) -> list[Path]:
+    """The files named, and the images directly inside the folders named, each once."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise EndingError(f"{path} does not exist.")
+        folder = path.is_dir() and path.suffix.lower() != ".zarr"
+        for image in _images_in(path) if folder else [path]:
+            found.setdefault(image.resolve(), image)
+    return list(found.values())
+
+
+def stem(path: Path) -> str:
+    """`a.ome.tif` is `a`, while `CMU-1.2.svs` is `CMU-1.2`."""
+    return re.sub(r"\.ome$", "", path.stem, flags=re.IGNORECASE)
+
+
+def distinct_names(paths: list[Path]) -> list[str]:
+    """Each image's stem; where stems clash, even by letter case, as much of its path as differs."""
+    stems = [stem(path) for path in paths]
+    uses = Counter(name.casefold() for name in stems)
+    names: list[str] = []
+    taken = {name for name, count in uses.items() if count == 1}
+    for path, name in zip(paths, stems, strict=True):
+        if uses[name.casefold()] > 1:
+            rivals = [p.absolute().parent for p in paths if stem(p).casefold() == name.casefold()]
+            name = "_".join(path.absolute().relative_to(os.path.commonpath(rivals)).parts)
+            while name.casefold() in taken:
+                name += "_"
+            taken.add(name.casefold())
+        names.append(name)
+    return names
+
+
+def _images_in(folder: Path) -> list[Path]:
+    images = [
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not path.name.startswith(".")
+        and not path.name.endswith(INSTANCES_SUFFIX)
+    ]
+    if not images:
+        raise EndingError(f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
+    # The DICOM files in a folder are the levels of one slide.
+    spare = sorted(path for path in images if path.suffix.lower() == ".dcm")[1:]
+    return sorted(set(images) - set(spare), key=_natural_order)
+
+
+def _natural_order(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.name.casefold()) + path.name

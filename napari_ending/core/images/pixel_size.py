@@ -1,0 +1,52 @@
+"""Micrometres per pixel, and where the figure came from."""
+
+import math
+from dataclasses import dataclass
+
+from napari_ending.core.errors import EndingError
+
+PLAUSIBLE_MPP = (0.05, 2.0)
+"""From a 100x objective to a 5x. Print defaults such as 72 or 300 dpi lie far outside."""
+
+_MICROMETRES = {
+    **dict.fromkeys(["µm", "μm", "um", "\\u00b5m", "micron", "microns", "micrometer"], 1.0),
+    **dict.fromkeys(["nm", "nanometer"], 1e-3),
+    **dict.fromkeys(["mm", "millimeter"], 1e3),
+    **dict.fromkeys(["cm", "centimeter"], 1e4),
+    **dict.fromkeys(["m", "meter"], 1e6),
+    "inch": 25_400.0,
+}
+
+
+class PixelSizeNeeded(EndingError):
+    """The image records no believable pixel size, and none was given."""
+
+
+@dataclass(frozen=True)
+class PixelSize:
+    mpp: float
+    source: str = "entered by you"
+
+    def __post_init__(self) -> None:
+        if not _plausible(self.mpp):
+            low, high = PLAUSIBLE_MPP
+            raise EndingError(
+                f"The pixel size must be between {low:g} and {high:g} µm, not {self.mpp:g}. "
+                "A 40x scan is near 0.25 and a 20x scan near 0.5."
+            )
+
+    def __str__(self) -> str:
+        return f"{self.mpp:.4g} µm/px, {self.source}"
+
+
+def recorded_pixel_size(x: float, y: float, unit: str, source: str) -> PixelSize | None:
+    """A size from a file's header, unless it is implausible or the pixels are not square."""
+    scale = _MICROMETRES.get(unit.lower(), math.nan)
+    mpp = (x + y) / 2 * scale
+    if _plausible(mpp) and math.isclose(x, y, rel_tol=0.02):
+        return PixelSize(round(mpp, 6), f"from {source}")
+    return None
+
+
+def _plausible(mpp: float) -> bool:
+    return PLAUSIBLE_MPP[0] <= mpp <= PLAUSIBLE_MPP[1]

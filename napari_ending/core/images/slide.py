@@ -1,0 +1,125 @@
+"""A tile or a whole slide. A tile is a slide with one level."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from napari_ending.core.errors import EndingError
+from napari_ending.core.images.level import Level, Pixels
+from napari_ending.core.images.pixel_size import PixelSize, PixelSizeNeeded
+
+MAX_SIDE_PX = 1_000_000
+
+
+class Box(NamedTuple):
+    """A rectangle of pixels; `right` and `bottom` lie just outside it."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    def grown(self, margin: int) -> "Box":
+        return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
+
+    def within(self, width: int, height: int) -> "Box":
+        return Box(
+            max(self.left, 0), max(self.top, 0), min(self.right, width), min(self.bottom, height)
+        )
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.right - self.left, self.bottom - self.top
+
+
+@dataclass(frozen=True, eq=False)
+class Slide:
+    name: str
+    levels: tuple[Level, ...]
+    """Full resolution first."""
+    pixel_size: PixelSize | None = None
+    path: Path | None = None
+    scanned_origin: tuple[int, int] = (0, 0)
+    """The corner of the scanned area, from which QuPath measures its coordinates."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height at full resolution."""
+        return self.levels[0].shape[1], self.levels[0].shape[0]
+
+    @property
+    def mpp(self) -> float:
+        if self.pixel_size is None:
+            raise PixelSizeNeeded(f"{self.name} does not record a believable pixel size.")
+        return self.pixel_size.mpp
+
+    def with_mpp(self, mpp: float | None) -> "Slide":
+        return self if mpp is None else replace(self, pixel_size=PixelSize(mpp))
+
+    def size_at(self, shrink: float) -> tuple[int, int]:
+        width, height = self.size
+        return max(int(width / shrink + 1e-6), 1), max(int(height / shrink + 1e-6), 1)
+
+    def read(self, box: Box, shrink: float) -> Pixels:
+        """Part of the slide as it would be if the whole were `shrink` times smaller.
+
+        `box` is in the shrunken pixels. All boxes share one sampling grid, so neighbouring
+        reads join without a seam.
+        """
+        sharp = [lv for lv in self.levels if self.size[0] / lv.shape[1] <= shrink * 1.05]
+        level = (sharp or self.levels[:1])[-1]
+        rows, columns, _ = level.shape
+        steps = np.tile([shrink * columns / self.size[0], shrink * rows / self.size[1]], 2)
+        exact = np.minimum(np.array(box) * steps, [columns, rows] * 2)
+        if np.allclose(steps, 1, rtol=0, atol=1e-9):
+            return level[box.top : box.bottom, box.left : box.right]
+        source = Box(*exact.astype(int).tolist()).grown(math.ceil(steps[0]) + 2)
+        source = source.within(columns, rows)
+        block = Image.fromarray(level[source.top : source.bottom, source.left : source.right])
+        kernel = Image.Resampling.HAMMING if steps[0] > 1.2 else Image.Resampling.BICUBIC
+        return np.asarray(block.resize(box.size, kernel, tuple(exact - source[:2] * 2)))
+
+
+def slide_from_arrays(
+    arrays: Sequence[Any], axes: str, name: str, pixel_size: PixelSize | None = None
+) -> Slide:
+    """Wrap pyramid levels that slice like NumPy arrays, refusing what is not a colour H&E image.
+
+    `axes` has a letter for each axis: Y, X, C for colour, and anything else for the rest.
+    """
+    sizes = dict(zip(axes, arrays[0].shape, strict=True))
+    if sizes.get("C") not in (3, 4):
+        raise _not_h_and_e(name, f"has {sizes.get('C', 1)} channel(s)")
+    if any(n > 1 for axis, n in zip(axes, arrays[0].shape, strict=True) if axis not in "YXC"):
+        raise EndingError(f"{name} is a stack of several planes. Save one plane as its own file.")
+    if not 0 < min(sizes["X"], sizes["Y"]) <= max(sizes["X"], sizes["Y"]) <= MAX_SIDE_PX:
+        raise EndingError(
+            f"{name} claims {sizes['X']:,} x {sizes['Y']:,} pixels; "
+            f"a side must be 1 to {MAX_SIDE_PX:,}."
+        )
+    sample = Level(arrays[-1], axes, name).sample()
+    # Scanners put 8, 10, 12 or 14 bits in 16, and floats run to 1 or to 255.
+    whites = [1] * (sample.dtype.kind == "f") + [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+    white = next((w for w in whites if sample[:, :3].max() <= w), whites[-1])
+    _check_colours(sample * (255 / white), name)
+    return Slide(name, tuple(Level(array, axes, name, white) for array in arrays), pixel_size)
+
+
+def _check_colours(sample: np.ndarray, name: str) -> None:
+    # Transparent or pure black pixels were never scanned.
+    rgb = sample[(sample[:, :3].max(1) > 0) & (sample[:, 3:] > 0).all(1), :3]
+    if not len(rgb):
+        return
+    if np.median(rgb.mean(1)) < 35 or np.percentile(rgb.min(1), 90) < 8:
+        raise _not_h_and_e(name, "is dark, like a fluorescence image")
+    if np.ptp(rgb, axis=1).max() < 3 and rgb.std() > 8:
+        raise _not_h_and_e(name, "is greyscale")
+
+
+def _not_h_and_e(name: str, reason: str) -> EndingError:
+    return EndingError(f"{name} {reason}. A colour image of an H&E section is needed.")

@@ -1,0 +1,15 @@
+"""Haematoxylin and eosin, by colour deconvolution (Ruifrok and Johnston, 2001)."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+_H_AND_E = F.normalize(torch.tensor([[0.65, 0.70, 0.29], [0.22, 0.80, 0.56]]))
+
+STAIN_VECTORS = torch.cat([_H_AND_E, F.normalize(torch.linalg.cross(*_H_AND_E)[None])])
+"""Rows: the RGB optical density of haematoxylin, of eosin, and of what neither explains."""
+
+
+def optical_density(rgb: Tensor) -> Tensor:
+    """Pixels in 0 to 255, to a density that is 0 for clear glass."""
+    return -((rgb.float() + 1) / 256).log()

@@ -1,0 +1,82 @@
+"""The fixed grid of tiles in which the network reads a slide.
+
+The grid depends only on the slide and its pixel size, never on what is being looked at, so a
+region has the same nuclei whether it is run alone or with the whole slide.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_ending.core.images.level import Pixels
+from napari_ending.core.images.slide import Box, Slide
+
+TILE_PX = 1024
+MARGIN_PX = 64
+"""Context read around each tile. Nuclei there belong to the neighbouring tile."""
+
+_GLANCE = 8
+"""A tile is checked for tissue at this many times the network's pixel size."""
+_MIN_CONTRAST = 20
+_SPECK_SHARE = 0.0005
+"""Of a whole tile, 170 µm²: the area of about five lymphocytes."""
+_UNSCANNED_PX = 24
+
+
+class Tile(NamedTuple):
+    row: int
+    column: int
+
+
+class Grid:
+    def __init__(self, slide: Slide, mpp: float) -> None:
+        """`mpp` is the network's pixel size; boxes here are in its pixels."""
+        self.slide = slide
+        self.shrink = mpp / slide.mpp
+        self.size = slide.size_at(self.shrink)
+        self._last = (np.array(self.size) - 1) // TILE_PX
+
+    def tiles(self, bounds: tuple[float, float, float, float] | None = None) -> list[Tile]:
+        """Those touching `bounds` (left, top, right, bottom at full resolution), or all."""
+        first, last = self._index(np.reshape(bounds or (0, 0, *self.slide.size), (2, 2))).tolist()
+        rows, columns = range(first[1], last[1] + 1), range(first[0], last[0] + 1)
+        return [Tile(row, column) for row in rows for column in columns]
+
+    def tiles_at(self, xy: NDArray[np.floating]) -> list[Tile]:
+        return [Tile(row, column) for column, row in self._index(xy).tolist()]
+
+    def box(self, tile: Tile) -> Box:
+        left, top = tile.column * TILE_PX, tile.row * TILE_PX
+        return Box(left, top, left + TILE_PX, top + TILE_PX).within(*self.size)
+
+    def window(self, box: Box, margin: int = MARGIN_PX) -> Box:
+        return box.grown(margin).within(*self.size)
+
+    def read(self, box: Box) -> Pixels | None:
+        """The pixels, or None for glass. In a pyramid, glass is known without reading it all."""
+        if len(self.slide.levels) > 1 and min(box.size) >= _GLANCE:
+            small = Box(*(side // _GLANCE for side in box))
+            if _is_glass(self.slide.read(small, self.shrink * _GLANCE)):
+                return None
+        rgb = self.slide.read(box, self.shrink)
+        return None if _is_glass(rgb[::4, ::4]) else _whiten_unscanned(rgb)
+
+    def _index(self, xy: NDArray[np.floating]) -> NDArray[np.integer]:
+        return (xy / self.shrink // TILE_PX).clip(0, self._last).astype(int)
+
+
+def _is_glass(rgb: Pixels) -> bool:
+    """Glass is even, whatever its brightness, but for specks. Both stains absorb green most."""
+    green = rgb[..., 1]
+    return bool(np.ptp(np.quantile(green, [_SPECK_SHARE, 1 - _SPECK_SHARE])) < _MIN_CONTRAST)
+
+
+def _whiten_unscanned(rgb: Pixels) -> Pixels:
+    """Converters fill unscanned areas with black, in blocks larger than any black in tissue."""
+    black = cv2.inRange(rgb, np.zeros(3), np.zeros(3))
+    if cv2.countNonZero(black) < _UNSCANNED_PX**2:
+        return rgb
+    blocks = cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((_UNSCANNED_PX + 1,) * 2, np.uint8))
+    return rgb | cv2.dilate(blocks, np.ones((5, 5), np.uint8))[..., None].astype(np.uint8)

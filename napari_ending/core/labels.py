@@ -1,0 +1,35 @@
+"""A label: a person's word on the nucleus at one place."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_ending.core.errors import EndingError
+from napari_ending.core.images.slide import Slide
+from napari_ending.core.memory import Source
+
+
+class Label(NamedTuple):
+    """Held by position, never by a candidate's number, so that it outlives any network."""
+
+    x: float
+    y: float
+    name: str
+    source: Source = Source.CLICK
+    id: int = 0
+    """Set by a project, so that deleting the label there can remove it from a memory."""
+
+
+def positions(slide: Slide, labels: Sequence[Label]) -> NDArray[np.float64]:
+    """The labels' x and y, which must lie on the slide."""
+    xy = np.array([(label.x, label.y) for label in labels], float).reshape(-1, 2)
+    outside = np.flatnonzero(~((xy >= 0) & (xy <= slide.size)).all(1))
+    if len(outside):
+        (x, y), (width, height) = xy[outside[0]], slide.size
+        raise EndingError(
+            f"{len(outside)} of {len(xy)} labels lie outside {slide.name}, which is "
+            f"{width} x {height} pixels. The first is at x={x:g}, y={y:g}."
+        )
+    return xy.clip(max=np.array(slide.size) - 0.01)

@@ -1,0 +1,153 @@
+"""The quick step: the network stays frozen, and heads are fitted to the memory's prototypes.
+
+Only heads that the changed labels bear on are fitted again. The others stay frozen, as ENDING's
+old heads do.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_ending.core.classes import NucleusClass, channel_by_key, class_key, with_classes
+from napari_ending.core.errors import EndingError
+from napari_ending.core.learning.evidence import Evidence
+from napari_ending.core.learning.label_enhancement import TYPICAL_CLICKS, membership
+from napari_ending.core.learning.regression import fit_softmax
+from napari_ending.core.memory import Memory
+from napari_ending.core.model import Model, Step
+from napari_ending.core.network.channels import UNSEEN
+from napari_ending.core.network.heads import Heads, head_inputs
+from napari_ending.core.progress import Progress, silent, track
+
+# Weights are in labels: the whole tissue sample counts for as much as this many of them.
+_TEACHING = {"tissue": 500.0, "step_one": 30.0, "ridge": 0.1}
+_CORRECTING = {"tissue": 30.0, "step_one": 30.0, "ridge": 0.1}
+
+
+def quick_step(
+    model: Model,
+    evidence: Evidence,
+    *,
+    withdrawn: Collection[int] = (),
+    new_classes: Sequence[NucleusClass] = (),
+    progress: Progress = silent,
+) -> Model:
+    """A model that also knows `evidence`, and no longer the labels whose ids are `withdrawn`.
+
+    A class that the model lacks is added, with its colour from `new_classes` if it is there.
+    """
+    names = [label.name for label in evidence.labels]
+    used = set(map(class_key, set(names))) - set(channel_by_key(model.classes))
+    chosen = [c for c in new_classes if class_key(c.name) in used]
+    classes = with_classes([*model.classes, *chosen], names)
+    channels = channel_by_key(classes)
+    labelled = Memory.of(
+        evidence.labelled.prototypes,
+        [label.source for label in evidence.labels],
+        [channels[class_key(name)] for name in names],
+        [label.id for label in evidence.labels],
+    )
+    memory = model.memory.without(withdrawn).updated(labelled, evidence.tissue)
+    if not len(memory.labelled) and not len(model.memory.labelled):
+        raise EndingError("There are no labels to learn from.")
+
+    added = len(classes) - len(model.classes)
+    heads = replace(model.heads, correction=F.pad(model.heads.correction, (0, 0, 0, added)))
+    heads = refit(heads, model.memory, memory, progress)
+    step = Step(kind="quick step", summary=_summary(model, classes, memory))
+    return model.after(step, heads=heads, classes=classes, memory=memory)
+
+
+def refit(heads: Heads, before: Memory, memory: Memory, progress: Progress = silent) -> Heads:
+    """Bring `heads`, which were fitted to `before`, into line with `memory`."""
+    changed = _differences(before.labelled, memory.labelled)
+    named = set(changed.channel.tolist())
+    first = set(heads.first_channel.tolist())
+    if named & first:
+        heads = replace(heads, correction=_fit_corrections(heads, memory))
+    taught = (set(range(heads.channels)) - first) | set(heads.taught_channel.tolist())
+    # A label bears on its own class, and on any taught class that would claim its nucleus.
+    scores = heads.probabilities(changed.prototypes)
+    claiming = {c for c in taught if (scores[:, c] > 0.25).any()}
+    return _fit_taught(heads, memory, sorted((named & taught) | claiming), progress)
+
+
+def _differences(before: Memory, after: Memory) -> Memory:
+    old, new = (m.keys + m.channel.astype(np.uint64) for m in (before, after))
+    return Memory.joined([before[~np.isin(old, new)], after[~np.isin(new, old)]])
+
+
+def _fit_corrections(heads: Heads, memory: Memory) -> Tensor:
+    """Labels of step 1's classes pull against its pseudo-labels on all the other nuclei."""
+    labelled = memory.labelled[np.isin(memory.labelled.channel, heads.first_channel)]
+    if not len(labelled):
+        return torch.zeros_like(heads.correction)
+    inputs, weight = _stack(torch.ones(len(labelled)), labelled, memory, _CORRECTING)
+    offsets = heads.first_logits(inputs)
+    targets = offsets.softmax(1)
+    targets[: len(labelled)] = F.one_hot(torch.from_numpy(labelled.channel), heads.channels)
+    free = heads.first_channel.unique().tolist()
+    return fit_softmax(inputs, targets, weight, offsets, free, _CORRECTING["ridge"])
+
+
+def _fit_taught(heads: Heads, memory: Memory, stale: list[int], progress: Progress) -> Heads:
+    """Replace the heads of the `stale` channels. A class with no labels left has no head."""
+    keep = ~torch.isin(heads.taught_channel, torch.tensor(stale, dtype=torch.long))
+    heads = replace(heads, taught=heads.taught[keep], taught_channel=heads.taught_channel[keep])
+    labelled = memory.labelled
+    counts = Counter(labelled.channel.tolist())
+    fresh = [channel for channel in stale if counts[channel]]
+    if not fresh:
+        return heads
+
+    # Beyond the first few, a class's labels count for less, or many clicks would outvote the
+    # tissue about how common the class is.
+    label_weight = torch.tensor([TYPICAL_CLICKS / counts[c] for c in labelled.channel.tolist()])
+    inputs, weight = _stack(label_weight.sqrt().clamp(max=1), labelled, memory, _TEACHING)
+    tissue = slice(len(labelled), len(labelled) + len(memory.tissue))
+    frozen = F.pad(inputs @ heads.taught.T, (1, 0)).logsumexp(1)
+
+    # Column 0 stands for all the frozen heads together: the previous model's pseudo-label.
+    targets = torch.zeros(len(inputs), 1 + len(fresh))
+    for column, channel in enumerate(track(fresh, "Learning", progress), 1):
+        targets[: len(labelled), column] = torch.from_numpy(labelled.channel == channel)
+        if len(memory.tissue):
+            targets[tissue, column] = membership(labelled, channel, inputs[tissue])
+    targets /= targets.sum(1, keepdim=True).clamp(min=1)
+    targets[:, 0] = 1 - targets.sum(1)
+
+    offsets = F.pad(frozen[:, None], (0, len(fresh)))
+    free = list(range(1, 1 + len(fresh)))
+    rows = fit_softmax(inputs, targets, weight, offsets, free, _TEACHING["ridge"])
+    return replace(
+        heads,
+        taught=torch.cat([heads.taught, rows[1:]]),
+        taught_channel=torch.cat([heads.taught_channel, torch.tensor(fresh)]),
+    )
+
+
+def _stack(
+    label_weight: Tensor, labelled: Memory, memory: Memory, totals: dict[str, float]
+) -> tuple[Tensor, Tensor]:
+    """Head inputs and weights for labels, then tissue, then step 1's nuclei."""
+    tissue, old = memory.tissue, memory.step_one
+    # Step 1's unseen nuclei may well be of the class that is being taught.
+    old = old[old.channel != UNSEEN]
+    unlabelled = torch.from_numpy(~np.isin(tissue.keys, memory.labelled.keys))
+    weights = [
+        label_weight,
+        unlabelled * (totals["tissue"] / max(len(tissue), totals["tissue"])),
+        torch.full((len(old),), totals["step_one"] / max(len(old), 1)),
+    ]
+    return head_inputs(Memory.joined([labelled, tissue, old]).prototypes), torch.cat(weights)
+
+
+def _summary(model: Model, classes: Sequence[NucleusClass], memory: Memory) -> str:
+    added = ", ".join(c.name for c in classes[len(model.classes) :])
+    count = len(memory.labelled)
+    return f"{f'Added {added}' if added else 'Corrected'}, with {count:,} label{'s' * (count != 1)}"

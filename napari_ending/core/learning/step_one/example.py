@@ -1,0 +1,21 @@
+"""One labelled image, in the single form that outlines and points share."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+POINT_RADIUS_UM = 2.5
+"""A point label is drawn as a disc, so that it follows the image through every transform."""
+
+
+@dataclass(frozen=True)
+class Example:
+    rgb: Tensor
+    """(3, rows, columns) uint8, at the network's scale."""
+    ids: Tensor
+    """(rows, columns) int32, with 0 where no nucleus is marked."""
+    channels: Tensor
+    """The head channel of each id, and `BACKGROUND` for 0."""
+    outlined: bool
+    """False if `ids` holds discs around points."""
+    complete: bool

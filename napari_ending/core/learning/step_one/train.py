@@ -1,0 +1,65 @@
+"""Step 1: train the whole network on labelled folders."""
+
+import time
+from pathlib import Path
+
+import torch
+
+from napari_ending.core.classes import checked_name, with_classes
+from napari_ending.core.device import Device, choose_device
+from napari_ending.core.errors import EndingError
+from napari_ending.core.learning.step_one.batches import Batches
+from napari_ending.core.learning.step_one.first_heads import fit_first_heads
+from napari_ending.core.learning.step_one.labelled_folder import read_folder
+from napari_ending.core.learning.step_one.recipe import Recipe, read_recipe
+from napari_ending.core.learning.step_one.trainer import Trainer
+from napari_ending.core.model import Model, Step
+from napari_ending.core.network.network import Network
+from napari_ending.core.progress import Progress, silent
+
+_CHECKPOINT_EVERY_S = 60
+
+
+def train(
+    recipe: Recipe | str | Path,
+    *,
+    checkpoint: Path | None = None,
+    device: str | Device = "auto",
+    progress: Progress = silent,
+) -> Model:
+    """Train a new model. `checkpoint` is written every minute, and resumed from if it exists."""
+    recipe = recipe if isinstance(recipe, Recipe) else read_recipe(Path(recipe))
+    device = choose_device(device)
+    classes = with_classes([], map(checked_name, recipe.classes))
+    if len(classes) < len(recipe.classes):
+        raise EndingError("The recipe names a class twice.")
+    folders = [read_folder(folder, recipe, progress) for folder in recipe.folders]
+    with device.in_use(), torch.random.fork_rng(devices=[]):
+        network = _train_network(recipe, Batches(folders, recipe), checkpoint, device, progress)
+        heads, memory = fit_first_heads(network, folders, recipe, device, progress)
+    summary = f"Trained for {recipe.schedule.steps:,} steps on {sum(map(len, folders)):,} images"
+    return Model(network, heads, classes, memory, (Step(kind="step 1", summary=summary),))
+
+
+def _train_network(
+    recipe: Recipe, batches: Batches, checkpoint: Path | None, device: Device, progress: Progress
+) -> Network:
+    schedule = recipe.schedule
+    torch.manual_seed(schedule.seed)
+    trainer = Trainer(recipe)
+    if checkpoint and checkpoint.exists():
+        trainer.restore(checkpoint)
+
+    def update(size: int) -> float:
+        torch.manual_seed(schedule.seed + trainer.step)
+        return trainer.update(batches.draw(trainer.step, size), device)
+
+    saved_at, losses = -torch.inf, []
+    while trainer.step < schedule.steps:
+        losses = [*losses[-99:], device.attempt(update, schedule.batch)]
+        due = time.monotonic() - saved_at > _CHECKPOINT_EVERY_S or trainer.step == schedule.steps
+        if checkpoint and due:
+            trainer.save(checkpoint)
+            saved_at = time.monotonic()
+        progress(f"Training, loss {sum(losses) / len(losses):.2f}", trainer.step / schedule.steps)
+    return trainer.network

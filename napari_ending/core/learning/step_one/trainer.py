@@ -1,0 +1,112 @@
+"""The optimiser's state in step 1: one update at a time, with a checkpoint between any two."""
+
+import math
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from napari_ending.core.device import Device
+from napari_ending.core.errors import EndingError
+from napari_ending.core.files import replacing
+from napari_ending.core.learning.step_one.losses import class_losses, decoder_losses
+from napari_ending.core.learning.step_one.recipe import Recipe
+from napari_ending.core.learning.step_one.targets import Targets
+from napari_ending.core.network.network import Network
+from napari_ending.core.network.proposal_decoder import ProposalMaps
+
+_ENCODER_RATE = 0.4
+"""The pretrained encoder learns at this fraction of the recipe's rate."""
+_AVERAGE_EVERY = 10
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe) -> None:
+        self.step = 0
+        self._recipe = recipe
+        schedule, classes = recipe.schedule, len(recipe.classes)
+        self._network = Network(recipe.network, classes, pretrained=schedule.pretrained)
+        outputs = recipe.network.unseen_clusters + 1 + classes
+        # These heads only shape the features. The model's are fitted to real proposals later.
+        self._heads = nn.Sequential(nn.Dropout(0.2), nn.Linear(self._network.p_out_width, outputs))
+        self._trained = nn.ModuleList([self._network, self._heads])
+        self._trained.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # The average spans about the last twentieth of the run.
+        decay = max(0.0, 1 - 20 * _AVERAGE_EVERY / schedule.steps)
+        self._average = AveragedModel(
+            self._network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True
+        )
+        groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+        for name, parameter in self._trained.named_parameters():
+            groups.setdefault((".encoder." in name, parameter.ndim > 1), []).append(parameter)
+        self._optimiser = torch.optim.AdamW(
+            [
+                {
+                    "params": parameters,
+                    "share": _ENCODER_RATE if encoder else 1.0,
+                    "weight_decay": 0.05 if decays else 0.0,
+                }
+                for (encoder, decays), parameters in groups.items()
+            ],
+            betas=(0.9, 0.99),
+        )
+
+    @property
+    def network(self) -> Network:
+        """The running average of the weights."""
+        return self._average.module  # type: ignore[return-value]
+
+    def update(self, batch: Targets, device: Device) -> float:
+        """Take one step and return its loss."""
+        self.move_to(device.torch)
+        schedule = self._recipe.schedule
+        done = (self.step + 1) / (schedule.steps + 1)
+        rate = schedule.learning_rate * min(done / 0.02, (1 + math.cos(math.pi * done)) / 2)
+        for group in self._optimiser.param_groups:
+            group["lr"] = rate * group["share"]
+
+        batch = Targets(*(field.to(device.torch) for field in batch))
+        with torch.autocast(device.torch.type, torch.bfloat16, enabled=device.has_bfloat16):
+            features, maps = self._network(batch.rgb)
+        losses = decoder_losses(ProposalMaps.split(maps), batch)
+        losses |= class_losses(self._network, self._heads, features, batch)
+        loss = torch.stack(list(losses.values())).sum()
+        self._optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._trained.parameters(), 5.0)
+        self._optimiser.step()
+        self.step += 1
+        if (schedule.steps - self.step) % _AVERAGE_EVERY == 0:
+            self._average.update_parameters(self._network)
+        return loss.item()
+
+    def move_to(self, device: torch.device) -> None:
+        if any(p.device.type != device.type for p in self._trained.parameters()):
+            self._optimiser.zero_grad()
+            self._trained.to(device)
+            self._average.to(device)
+            # Loading casts the optimiser's state to wherever its parameters now are.
+            self._optimiser.load_state_dict(self._optimiser.state_dict())
+
+    def save(self, path: Path) -> None:
+        state = {name: part.state_dict() for name, part in self._parts().items()}
+        with replacing(path) as scratch:
+            torch.save({"recipe": self._fingerprint(), "step": self.step, **state}, scratch)
+
+    def restore(self, path: Path) -> None:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        if state["recipe"] != self._fingerprint():
+            raise EndingError(
+                f"{path} comes from another recipe. Delete it, or choose another output name."
+            )
+        self.step = state["step"]
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
+        return {"weights": self._trained, "average": self._average, "optimiser": self._optimiser}
+
+    def _fingerprint(self) -> str:
+        """The recipe without its paths, so that a run can move to another machine."""
+        return self._recipe.model_dump_json(exclude={"folders": {"__all__": {"path"}}})

@@ -1,0 +1,61 @@
+"""A timm encoder with atrous spatial pyramid pooling (ASPP) on its top level."""
+
+from typing import Any, NamedTuple
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from napari_ending.core.network.config import NetworkConfig
+from napari_ending.core.network.layers import conv_block, sliding_mean
+
+
+class Features(NamedTuple):
+    """Feature maps, each (batch, channels, rows, columns), under the ENDING paper's names."""
+
+    f1: Tensor
+    f2: Tensor
+    f3: Tensor
+    f4: Tensor
+    g: Tensor
+    """The mean of f4 around each cell, which the meta-net reads."""
+
+
+class ASPP(nn.Module):
+    """DeepLabV3's context module, with a sliding mean in place of its global branch."""
+
+    def __init__(self, inputs: int, config: NetworkConfig) -> None:
+        super().__init__()
+        width = config.aspp_width
+        self.window = config.context_window
+        self.branches = nn.ModuleList(
+            [conv_block(inputs, width, 1)]
+            + [conv_block(inputs, width, 3, rate) for rate in config.aspp_rates]
+        )
+        self.pooled = conv_block(inputs, width, 1)
+        self.project = conv_block(width * (len(self.branches) + 1), config.context_width, 1)
+
+    def forward(self, top: Tensor) -> Tensor:
+        pooled = sliding_mean(self.pooled(top), self.window)
+        return self.project(torch.cat([*(branch(top) for branch in self.branches), pooled], 1))
+
+
+class Backbone(nn.Module):
+    def __init__(self, config: NetworkConfig, **encoder_options: Any) -> None:
+        super().__init__()
+        if config.output_stride:
+            encoder_options["output_stride"] = config.output_stride
+        encoder: Any = timm.create_model(
+            config.encoder, features_only=True, out_indices=config.levels, **encoder_options
+        )
+        channels = encoder.feature_info.channels()
+        strides = encoder.feature_info.reduction()
+        self.encoder = encoder
+        self.aspp = ASPP(channels[-1], config)
+        self.widths: list[int] = [*channels[:3], config.context_width]
+        self.strides: list[int] = [*strides[:3], strides[-1]]
+
+    def forward(self, pixels: Tensor) -> Features:
+        levels = self.encoder(pixels)
+        f4 = self.aspp(levels[-1])
+        return Features(levels[0], levels[1], levels[2], f4, sliding_mean(f4, self.aspp.window))

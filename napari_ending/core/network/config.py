@@ -1,0 +1,35 @@
+"""The choices that fix a network's shape. They are stored in every model file."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class NetworkConfig(BaseModel):
+    """A small network by default; `recipes/resnet101.toml` has the paper's."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    # No slash or colon: timm reads those as a place to download a configuration from.
+    encoder: str = Field("convnext_atto.d2_in1k", pattern=r"^[\w.-]+$")
+    """Any timm model that supports `features_only`."""
+    levels: tuple[int, ...] = Field((0, 1, 2), min_length=3)
+    """timm's feature indices. The first three are f1 to f3; the last one feeds the ASPP."""
+    output_stride: int | None = None
+    """Passed to timm, which then dilates the encoder's last stages."""
+    mpp: float = Field(0.5, gt=0)
+    """The scale that images are resampled to, in µm per pixel."""
+
+    aspp_rates: tuple[int, ...] = (1, 2)
+    aspp_width: int = 48
+    context_width: int = 96
+    """Channels of f4, the ASPP's output."""
+    context_window: int = 5
+    """Side, in cells of f4, of the sliding mean that replaces the paper's whole-image means."""
+    decoder_width: int = 64
+
+    fusion: Literal["none", "pyramid", "evolving"] = "evolving"
+    fusion_width: int = 48
+    semantic_enhancement: bool = True
+    prototype_width: int = 128
+    unseen_clusters: int = Field(5, ge=1)

@@ -1,0 +1,18 @@
+"""Building blocks shared by the backbone and the proposal decoder."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def conv_block(inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> nn.Sequential:
+    padding = dilation * (kernel // 2)
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, padding=padding, dilation=dilation, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def sliding_mean(features: Tensor, window: int) -> Tensor:
+    """A bounded stand-in for global pooling, so that no result depends on the tile grid."""
+    return F.avg_pool2d(features, window, 1, window // 2, count_include_pad=False)

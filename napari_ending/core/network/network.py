@@ -1,0 +1,96 @@
+"""Everything that step 1 trains and that a quick step leaves frozen."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from napari_ending.core.digests import digest_of
+from napari_ending.core.network import measurements
+from napari_ending.core.network.backbone import Backbone, Features
+from napari_ending.core.network.config import NetworkConfig
+from napari_ending.core.network.evolving_fusion import EvolvingFusion
+from napari_ending.core.network.masked_mean import Masks, masked_mean
+from napari_ending.core.network.projection import Parts, Projection
+from napari_ending.core.network.proposal_decoder import ProposalDecoder
+from napari_ending.core.network.proposals import STRENGTH_WIDTH
+from napari_ending.core.network.semantic_enhancement import SemanticEnhancement
+
+_DENSE_WIDTH = 64
+
+
+class Network(nn.Module):
+    def __init__(self, config: NetworkConfig, classes: int, **encoder_options: Any) -> None:
+        """`classes` sizes the dense head; `encoder_options` go to `timm.create_model`."""
+        super().__init__()
+        self.config = config
+        self.backbone = Backbone(config, **encoder_options)
+        widths, strides = self.backbone.widths, self.backbone.strides
+        self.decoder = ProposalDecoder(widths, strides[0], config.decoder_width)
+
+        self.fusion, self.enhancement = None, None
+        self.p_out_width = fused_width = config.context_width
+        if config.fusion != "none":
+            self.fusion = EvolvingFusion(
+                widths[:3], config.fusion_width, config.context_width, config.fusion == "evolving"
+            )
+            self.p_out_width = fused_width = fused_width + 3 * config.fusion_width
+            if config.semantic_enhancement:
+                self.enhancement = SemanticEnhancement(config.fusion_width)
+                self.p_out_width += config.fusion_width
+        self.dense_head = nn.Sequential(
+            nn.Linear(fused_width, _DENSE_WIDTH, bias=False),
+            nn.BatchNorm1d(_DENSE_WIDTH),
+            nn.ReLU(),
+            nn.Linear(_DENSE_WIDTH, config.unseen_clusters + 1 + classes),
+        )
+        self.projection = Projection(
+            Parts(self.p_out_width, widths[0], widths[1], measurements.WIDTH, STRENGTH_WIDTH),
+            config.prototype_width,
+        )
+
+    @property
+    def width(self) -> int:
+        """The length of a prototype."""
+        return self.config.prototype_width
+
+    @property
+    def stride(self) -> int:
+        """An input's sides must be multiples of this."""
+        return max(self.backbone.strides)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Names a frozen network. Prototypes compare only under the same fingerprint."""
+        tensors = (tensor.numpy() for _, tensor in sorted(self.state_dict().items()))
+        return digest_of([self.config.model_dump_json(), *tensors])
+
+    def freeze(self) -> "Network":
+        """Round to the half precision of a model file, so that saving changes no result."""
+        self.cpu().half().float().eval().requires_grad_(False)
+        return self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, rgb: Tensor) -> tuple[Features, Tensor]:
+        """(batch, 3, rows, columns) in 0 to 255, to feature maps and stacked proposal maps."""
+        pixels = ((rgb - 160.0) / 58.0).contiguous(memory_format=torch.channels_last)
+        features = self.backbone(pixels)
+        return features, self.decoder(pixels, features)
+
+    def pool(self, features: Features, masks: Masks) -> Features:
+        """The masked mean of every map: each field becomes (masks, channels)."""
+        strides = [*self.backbone.strides, self.backbone.strides[-1]]
+        return Features(*(masked_mean(f, s, masks) for f, s in zip(features, strides, strict=True)))
+
+    def p_out(self, pooled: Features) -> Tensor:
+        """p_out = concat(M(f4), M(k1), M(k2), M(k3), p_b)."""
+        if self.fusion is None:
+            return pooled.f4
+        fused = self.fusion([pooled.f1, pooled.f2, pooled.f3], pooled.g)
+        blended = [self.enhancement(fused)] if self.enhancement else []
+        return torch.cat([pooled.f4, fused.flatten(1), *blended], 1)
+
+    def dense_logits(self, pixel_p_out: Tensor) -> Tensor:
+        """The dense head reads f_out: p_out of a one-pixel mask, less p_b."""
+        f_out = pixel_p_out[:, : self.dense_head[0].in_features]  # type: ignore[misc]
+        return self.dense_head(f_out)

@@ -1,0 +1,68 @@
+"""Outlines as star-convex polygons: a centre and the length of each of 32 rays from it.
+
+Every outline then has the same small size, is a valid polygon, and scales to any resolution.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+Floats = NDArray[np.floating]
+
+RAYS = 32
+MAX_RADIUS_PX = 42
+"""In the network's pixels. At 0.5 µm each, that admits a whole cell 40 µm across."""
+
+_ANGLES = np.linspace(0, 2 * np.pi, RAYS, endpoint=False)
+DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1).astype(np.float32)
+"""(RAYS, 2): x and y of each ray."""
+
+_SUBPIXEL_BITS = 4
+
+
+def vertices(xy: Floats, radii: Floats) -> Floats:
+    """Centres (n, 2) and rays (n, RAYS) to polygons (n, RAYS, 2)."""
+    return xy[:, None] + radii[..., None] * DIRECTIONS
+
+
+def areas(radii: Floats) -> Floats:
+    return (radii * np.roll(radii, 1, 1)).sum(1) * np.sin(2 * np.pi / RAYS) / 2
+
+
+def _distance_outside(points: Floats, xy: Floats, radii: Floats) -> Floats:
+    """How far each point lies beyond its own outline, along the nearest ray; negative inside."""
+    dx, dy = (points - xy).T
+    ray = np.round(np.arctan2(dy, dx) * RAYS / (2 * np.pi)).astype(int) % RAYS
+    return np.hypot(dx, dy) - radii[np.arange(len(radii)), ray]
+
+
+def paint(
+    canvas: NDArray[np.int32], xy: Floats, radii: Floats, values: NDArray[np.integer]
+) -> None:
+    """Fill each outline with its value. Where two overlap, the smaller shows."""
+    order = np.argsort(-radii.sum(1), kind="stable")
+    # OpenCV also fills every pixel that an edge touches, which widens a shape by about this.
+    polygons = vertices(xy[order] - 0.5, np.maximum(radii[order] - 0.48, 0))
+    fixed = np.round(polygons * 2**_SUBPIXEL_BITS).astype(np.int32)
+    for polygon, value in zip(fixed, values[order].tolist(), strict=True):
+        cv2.fillPoly(canvas, [polygon], value, shift=_SUBPIXEL_BITS)
+
+
+def hit(points: Floats, xy: Floats, radii: Floats, tolerance: float) -> NDArray[np.intp]:
+    """The outline that each point is in, or within `tolerance` of; -1 where there is none."""
+    if not len(xy) or not len(points):
+        return np.full(len(points), -1)
+    near = KDTree(xy).query(points, k=list(range(1, min(len(xy), 6) + 1)))[1]
+    beyond = np.stack([_distance_outside(points, xy[i], radii[i]) for i in near.T], 1)
+    best = np.arange(len(points)), beyond.argmin(1)
+    return np.where(beyond[best] <= tolerance, near[best], -1)
+
+
+def pair_up(a: Floats, b: Floats, radius: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Indices of the points of `a` and `b` that are each other's nearest, within `radius`."""
+    if not len(a) or not len(b):
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    distance, in_b = KDTree(b).query(a)
+    mutual = (KDTree(a).query(b)[1][in_b] == np.arange(len(a))) & (distance <= radius)
+    return np.flatnonzero(mutual), in_b[mutual]

@@ -1,0 +1,52 @@
+"""From a slide to its classified nuclei, one tile at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from napari_ending.core.candidates import Candidates
+from napari_ending.core.classes import RESERVED, channel_by_key, class_key, with_classes
+from napari_ending.core.clicks import nuclei_under
+from napari_ending.core.labels import Label, positions
+from napari_ending.core.model import Model
+from napari_ending.core.network.channels import BACKGROUND
+from napari_ending.core.nuclei import Nuclei
+from napari_ending.core.progress import Progress, silent
+from napari_ending.core.regions import Region, tiles_for
+from napari_ending.core.scanner import Scanner, Specimen
+
+
+def stream_nuclei(
+    scanner: Scanner,
+    model: Model,
+    specimen: Specimen,
+    *,
+    regions: Sequence[Region] = (),
+    labels: Sequence[Label] = (),
+    progress: Progress = silent,
+) -> Iterator[Nuclei]:
+    """The labelled nuclei, then each tile's others. With `regions`, only those inside one."""
+    slide = specimen.slide
+    classes = with_classes(model.classes, (label.name for label in labels))
+
+    def nuclei(found: Candidates, channel: np.ndarray, confidence: np.ndarray | None) -> Nuclei:
+        labelled = np.full(len(found), confidence is None)
+        certainty = np.ones(len(found), np.float32) if confidence is None else confidence
+        result = Nuclei(
+            found.xy, found.radii, channel, certainty, labelled, (*RESERVED, *classes), slide.mpp
+        )
+        inside = np.any([region.holds(found.xy) for region in regions], 0) if regions else True
+        return result[(channel != BACKGROUND) & inside]
+
+    # Reversed, so that of two labels on one nucleus the later is kept.
+    labels = labels[::-1]
+    under, _ = nuclei_under(scanner, specimen, positions(slide, labels))
+    spoken_for, first = np.unique(under.xy @ (1, 1j), return_index=True)
+    channels = channel_by_key(classes)
+    named = np.array([channels[class_key(label.name)] for label in labels], np.uint8)
+    yield nuclei(under[first], named[first], None)
+
+    for _, found in scanner.scan(specimen, tiles_for(scanner.grid(slide), regions), progress):
+        if labels:
+            found = found[~np.isin(found.xy @ (1, 1j), spoken_for)]
+        yield nuclei(found, *model.heads.classify(found.prototypes))

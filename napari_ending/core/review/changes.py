@@ -1,0 +1,119 @@
+"""What two models say about the same nuclei.
+
+A change is not an error. Only a person's labels can say whether it is forgetting, and
+`scores.py` does that.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_ending.core.candidates import Candidates
+from napari_ending.core.classes import ABSENT, NucleusClass, channel_by_key, class_key
+from napari_ending.core.errors import EndingError
+from napari_ending.core.images.tiling import Tile
+from napari_ending.core.model import Model
+from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS
+from napari_ending.core.outlines import Floats, pair_up
+from napari_ending.core.progress import Progress, silent
+from napari_ending.core.scanner import Scanner, Specimen
+
+_SAME_NUCLEUS_UM = 3.0
+
+
+class Kind(Enum):
+    SAME = "Unchanged"
+    TAKEN = "Taken by a new class"
+    MOVED = "Moved between old classes"
+    GAINED = "Newly found"
+    LOST = "No longer found"
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Candidates, with their channel in a `Comparison` under each model."""
+
+    xy: Floats
+    radii: Floats
+    before: NDArray[np.uint8]
+    after: NDArray[np.uint8]
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+    def __getitem__(self, index: Any) -> "Changes":
+        return Changes(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Changes"]) -> "Changes":
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+
+class Comparison:
+    """Two models on one list of channels: the later model's, then those it lacks."""
+
+    def __init__(self, before: Model, after: Model) -> None:
+        if before.network.config.mpp != after.network.config.mpp:
+            raise EndingError("Models that work at different pixel sizes cannot be compared.")
+        self.before, self.after = before, after
+        channels = list(after.channels)
+        lookup = []
+        for old in before.channels:
+            key = _later_key(old.name, before, after)
+            if key not in channel_by_key(channels[FIRST_CLASS:]):
+                channels.append(old)
+                key = class_key(old.name)
+            lookup.append(channel_by_key(channels[FIRST_CLASS:])[key])
+        self.channels: tuple[NucleusClass, ...] = tuple(channels)
+        self.from_before = np.array(lookup, np.uint8)
+        self.is_new = ~np.isin(np.arange(len(channels)), lookup)
+
+    def name(self, channel: int) -> str:
+        return ABSENT if channel == BACKGROUND else self.channels[channel].name
+
+    def kind(self, before: int, after: int) -> Kind:
+        if before == after:
+            return Kind.SAME
+        if BACKGROUND in (before, after):
+            return Kind.GAINED if before == BACKGROUND else Kind.LOST
+        return Kind.TAKEN if self.is_new[after] else Kind.MOVED
+
+    def scan(
+        self,
+        scanner: Scanner,
+        specimen: Specimen,
+        tiles: Sequence[Tile] | None = None,
+        progress: Progress = silent,
+    ) -> Iterator[tuple[Tile, Changes]]:
+        """`scanner` runs the later model's network."""
+        with scanner.sibling(self.before.network) as earlier:
+            for tile, new in scanner.scan(specimen, tiles, progress):
+                old = new if earlier is scanner else next(earlier.scan(specimen, [tile]))[1]
+                yield tile, self._compare(old, new, _SAME_NUCLEUS_UM / specimen.slide.mpp)
+
+    def _compare(self, old: Candidates, new: Candidates, radius: float) -> Changes:
+        before = self.from_before[self.before.heads.classify(old.prototypes).channel]
+        after = self.after.heads.classify(new.prototypes).channel
+        if old is new:
+            return Changes(new.xy, new.radii, before, after)
+        old, before = old[before != BACKGROUND], before[before != BACKGROUND]
+        new, after = new[after != BACKGROUND], after[after != BACKGROUND]
+        in_old, in_new = pair_up(old.xy, new.xy, radius)
+        was = np.full_like(after, BACKGROUND)
+        was[in_new] = before[in_old]
+        lost = Changes(old.xy, old.radii, before, np.full_like(before, BACKGROUND))
+        unpaired = np.setdiff1d(np.arange(len(old)), in_old)
+        return Changes.joined([Changes(new.xy, new.radii, was, after), lost[unpaired]])
+
+
+def _later_key(name: str, before: Model, after: Model) -> str:
+    """A class's name in `after`, through the renames and merges since the two models parted."""
+    if class_key(name) not in channel_by_key(after.classes):
+        for step in after.lineage:
+            if step not in before.lineage:
+                name = step.renamed.get(name, name)
+    return class_key(name)

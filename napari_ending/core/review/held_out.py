@@ -1,0 +1,81 @@
+"""What a model says of labelled nuclei when it has not been trained on them.
+
+A label that the model's memory lacks is simply predicted. For the others, the heads are fitted
+again without them, a fold at a time: by image where a class's labels span several, else at random.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from napari_ending.core.classes import channel_by_key, class_key
+from napari_ending.core.learning.evidence import Evidence
+from napari_ending.core.learning.quick_step import refit
+from napari_ending.core.memory import Source
+from napari_ending.core.model import Model
+from napari_ending.core.network.channels import BACKGROUND
+from napari_ending.core.progress import Progress, silent, track
+
+_FOLDS = 5
+_SAME_NUCLEUS = 0.998
+"""The cosine between two prototypes of one nucleus, even from different devices."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    channel: NDArray[np.uint8]
+    confidence: NDArray[np.float32]
+    measured: NDArray[np.bool_]
+    """False where holding the label out would leave its class with nothing to learn from."""
+    method: str
+
+
+def hold_out(model: Model, evidence: Evidence, progress: Progress = silent) -> HeldOut:
+    prototypes, memory = evidence.labelled.prototypes, model.memory
+    channel, confidence = model.heads.classify(prototypes)
+    measured = np.ones(len(channel), bool)
+    entries = np.flatnonzero(memory.source >= Source.IMPORT)
+    label, entry = _twins(prototypes, memory.prototypes[entries])
+    keys = np.array([class_key(label.name) for label in evidence.labels])
+    folds, method = _folds(keys, evidence.image)
+    lookup = channel_by_key(model.classes)
+    truth = np.array([lookup.get(key, -1) for key in keys], int)
+
+    for fold in track(np.unique(folds[label]), "Cross-validating", progress):
+        rest = memory[np.delete(np.arange(len(memory)), entries[entry[folds[label] == fold]])]
+        heads, tested = refit(model.heads, memory, rest), folds == fold
+        channel[tested], confidence[tested] = heads.classify(prototypes[tested])
+        alive = [-1, *heads.first_channel.tolist(), *heads.taught_channel.tolist()]
+        measured[tested] = np.isin(truth[tested], alive)
+    channel[evidence.missed] = BACKGROUND
+    return HeldOut(channel, confidence, measured, method if len(label) else "")
+
+
+def _twins(a: NDArray[np.float16], b: NDArray[np.float16]) -> NDArray[np.integer]:
+    """(2, pairs): rows of `a` and of `b` that describe the same nucleus."""
+    others = torch.from_numpy(b).float().T
+    alike = [(rows.float() @ others > _SAME_NUCLEUS) for rows in torch.from_numpy(a).split(1024)]
+    pairs = [block.nonzero() + torch.tensor([1024 * i, 0]) for i, block in enumerate(alike)]
+    return torch.cat(pairs).numpy().T
+
+
+def _folds(keys: NDArray[np.str_], image: NDArray[np.integer]) -> tuple[NDArray[np.integer], str]:
+    images, folds = np.unique(image, return_inverse=True)
+    folds %= _FOLDS
+    confined = [key for key in np.unique(keys) if len(set(folds[keys == key])) == 1]
+    for key in confined:
+        own = np.flatnonzero(keys == key)
+        folds[own] = np.random.default_rng(0).permutation(len(own)) % _FOLDS
+    if len(images) <= 1:
+        return folds, (
+            "All labels are on one image, so they were held out at random. "
+            "Expect lower figures on other images."
+        )
+    method = "Labels were held out by image."
+    if confined:
+        method += (
+            f" Those of {', '.join(confined)} span too few images, and were held out at random."
+        )
+    return folds, method

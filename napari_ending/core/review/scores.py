@@ -1,0 +1,109 @@
+"""Precision, recall and F1 on people's labels, before and after a step."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from napari_ending.core.classes import channel_by_key, class_key
+from napari_ending.core.labels import Label
+from napari_ending.core.network.channels import FIRST_CLASS
+from napari_ending.core.review.changes import Comparison
+from napari_ending.core.review.held_out import HeldOut
+
+NOT_MEASURED = "not measured"
+
+_Z = 1.96
+
+
+class Estimate(BaseModel):
+    """A proportion with its 95% Wilson interval."""
+
+    value: float
+    low: float
+    high: float
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} ({self.low:.2f}–{self.high:.2f})"
+
+
+class ClassScore(BaseModel):
+    """None stands for a figure that the labels cannot give."""
+
+    precision: Estimate | None = None
+    recall: Estimate | None = None
+    f1: Estimate | None = None
+
+
+class ClassReview(BaseModel):
+    name: str
+    is_new: bool
+    labels: int
+    before: ClassScore
+    after: ClassScore
+    forgotten: int
+    """Labelled nuclei that the earlier model got right and the later one gets wrong."""
+
+
+class Scores(BaseModel):
+    classes: list[ClassReview]
+    method: str
+
+    def means(self, side: str) -> dict[str, float | None]:
+        """Mean F1 over the measured old classes, new classes, and all, as the papers report it."""
+        f1 = [(c.is_new, getattr(c, side).f1) for c in self.classes]
+        groups = {"Old": [False], "New": [True], "Mean": [False, True]}
+        values = {
+            g: [e.value for new, e in f1 if e and new in kinds] for g, kinds in groups.items()
+        }
+        return {group: fmean(found) if found else None for group, found in values.items()}
+
+
+def proportion(hits: int, n: int) -> Estimate | None:
+    if not n:
+        return None
+    middle = (hits + _Z**2 / 2) / (n + _Z**2)
+    half = _Z * math.sqrt(hits * (n - hits) / n + _Z**2 / 4) / (n + _Z**2)
+    return Estimate(value=hits / n, low=max(middle - half, 0), high=min(middle + half, 1), n=n)
+
+
+def class_score(truth: NDArray[np.bool_], called: NDArray[np.bool_]) -> ClassScore:
+    hits = int((truth & called).sum())
+    recall = proportion(hits, int(truth.sum()))
+    # With no label of any other class, no call could be seen to be wrong.
+    if truth.all() or not truth.any():
+        return ClassScore(recall=recall)
+    # F1 is 2J / (1 + J) of the Jaccard index J, a proportion, whose interval it inherits.
+    jaccard = proportion(hits, int((truth | called).sum()))
+    assert jaccard
+    value, low, high = (2 * j / (1 + j) for j in (jaccard.value, jaccard.low, jaccard.high))
+    f1 = Estimate(value=value, low=low, high=high, n=jaccard.n)
+    return ClassScore(precision=proportion(hits, int(called.sum())), recall=recall, f1=f1)
+
+
+def score(
+    comparison: Comparison, labels: Sequence[Label], before: HeldOut, after: HeldOut
+) -> Scores:
+    lookup = channel_by_key(comparison.channels[FIRST_CLASS:])
+    use = before.measured & after.measured
+    truth = np.array([lookup.get(class_key(label.name), -1) for label in labels], int)[use]
+    was, now = comparison.from_before[before.channel][use], after.channel[use]
+    classes = []
+    for channel in range(FIRST_CLASS, len(comparison.after.channels)):
+        own, is_new = truth == channel, bool(comparison.is_new[channel])
+        classes.append(
+            ClassReview(
+                name=comparison.name(channel),
+                is_new=is_new,
+                labels=int(own.sum()),
+                before=ClassScore() if is_new else class_score(own, was == channel),
+                after=class_score(own, now == channel),
+                forgotten=int((own & (was == channel) & (now != channel)).sum()),
+            )
+        )
+    method = after.method or before.method or "Neither model was trained on these labels."
+    return Scores(classes=classes, method=method if labels else "There are no labels to score.")

@@ -1,0 +1,93 @@
+"""The from/to table of a comparison, with a fair sample of the nuclei in each cell."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_ending.core.images.slide import Slide
+from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, UNSEEN
+from napari_ending.core.progress import Progress, part, silent
+from napari_ending.core.review.changes import Changes, Comparison, Kind
+from napari_ending.core.review.crops import Spot
+from napari_ending.core.scanner import Scanner, Specimen
+
+SAMPLE_SIZE = 60
+
+
+class Sighting(NamedTuple):
+    lot: float
+    """Uniformly random: the lowest lots of any set of nuclei are a fair sample of it."""
+    spot: Spot
+    after: int
+
+
+class Transitions:
+    def __init__(self, comparison: Comparison, seed: int | None = 0) -> None:
+        self.comparison = comparison
+        self.counts = np.zeros((len(comparison.channels),) * 2, np.int64)
+        """[before, after]. Candidates that both models reject are not counted."""
+        self.pixel_sizes: dict[Slide, float] = {}
+        """Of each image that was counted."""
+        self._samples: dict[tuple[int, int], list[Sighting]] = {}
+        self._random = np.random.default_rng(seed)
+
+    def add(self, specimen: Specimen, changes: Changes) -> None:
+        self.pixel_sizes[specimen.slide] = specimen.slide.mpp
+        side = len(self.counts)
+        cells = changes.before.astype(int) * side + changes.after
+        lots = self._random.random(len(changes))
+        for cell, count in zip(*np.unique(cells, return_counts=True), strict=True):
+            before, after = divmod(int(cell), side)
+            if before == after == BACKGROUND:
+                continue
+            self.counts[before, after] += count
+            kept = self._samples.setdefault((before, after), [])
+            bar = kept[-1].lot if len(kept) == SAMPLE_SIZE else 1
+            drawn = np.flatnonzero((cells == cell) & (lots < bar))
+            for i in drawn[lots[drawn].argsort()[:SAMPLE_SIZE]]:
+                spot = Spot(specimen, changes.xy[i].copy(), changes.radii[i].copy())
+                kept.append(Sighting(lots[i], spot, after))
+            kept[:] = sorted(kept, key=lambda sighting: sighting.lot)[:SAMPLE_SIZE]
+
+    def examples(self, before: int, after: int) -> list[Spot]:
+        return [sighting.spot for sighting in self._samples.get((before, after), [])]
+
+    def random_sample(self, count: int) -> list[Sighting]:
+        """Drawn evenly from all the nuclei that the later model finds."""
+        found = [s for kept in self._samples.values() for s in kept if s.after != BACKGROUND]
+        return sorted(found, key=lambda sighting: sighting.lot)[: min(count, SAMPLE_SIZE)]
+
+    def totals(self) -> dict[Kind, int]:
+        totals = dict.fromkeys(Kind, 0)
+        for (before, after), count in np.ndenumerate(self.counts):
+            totals[self.comparison.kind(before, after)] += int(count)
+        return totals
+
+    def axes(self) -> tuple[list[int], list[int]]:
+        """The channels that have nuclei before, and after: classes first."""
+        order = [*range(FIRST_CLASS, len(self.counts)), UNSEEN, BACKGROUND]
+        rows, columns = self.counts.any(1), self.counts.any(0)
+        return [c for c in order if rows[c]], [c for c in order if columns[c]]
+
+    def by_name(self) -> dict[str, dict[str, int]]:
+        name, (rows, columns) = self.comparison.name, self.axes()
+        return {name(b): {name(a): int(self.counts[b, a]) for a in columns} for b in rows}
+
+
+def count_transitions(
+    scanner: Scanner,
+    comparison: Comparison,
+    specimens: Sequence[Specimen],
+    *,
+    cached_only: bool = False,
+    seed: int | None = 0,
+    progress: Progress = silent,
+) -> Transitions:
+    transitions = Transitions(comparison, seed)
+    for index, specimen in enumerate(specimens):
+        tiles = scanner.cached_tiles(specimen) if cached_only else None
+        share = part(progress, index, len(specimens))
+        for _, changes in comparison.scan(scanner, specimen, tiles, share):
+            transitions.add(specimen, changes)
+    return transitions

@@ -1,0 +1,142 @@
+"""Running the frozen network over a slide: pixels in, candidate nuclei out."""
+
+import copy
+import itertools
+from collections.abc import Iterator, MutableMapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_ending.core import outlines
+from napari_ending.core.candidates import Candidates
+from napari_ending.core.device import Device, choose_device
+from napari_ending.core.images.level import Pixels
+from napari_ending.core.images.slide import Box, Slide
+from napari_ending.core.images.tiling import Grid, Tile
+from napari_ending.core.network.network import Network
+from napari_ending.core.network.prototypes import Described, describe
+from napari_ending.core.progress import Progress, silent, track
+
+_GPU_BATCH = 8
+
+Cache = MutableMapping[str, Candidates]
+
+
+@dataclass(frozen=True)
+class Specimen:
+    """A slide, and where its candidates are kept so that no tile is run twice."""
+
+    slide: Slide
+    cache: Cache | None = field(default_factory=dict)
+
+
+@contextmanager
+def scanning(network: Network, device: str | Device = "auto") -> Iterator["Scanner"]:
+    """A scanner that holds GPU memory only until the block ends."""
+    scanner = Scanner(network, choose_device(device))
+    with scanner.device.in_use():
+        try:
+            yield scanner
+        finally:
+            scanner.unload()
+
+
+class Scanner:
+    def __init__(self, network: Network, device: Device) -> None:
+        self.network, self.device = network, device
+        self._on_gpu: Network | None = None
+
+    def grid(self, slide: Slide) -> Grid:
+        return Grid(slide, self.network.config.mpp)
+
+    def sibling(self, network: Network) -> AbstractContextManager["Scanner"]:
+        """A scanner for `network` on the same device: this one, if the network is the same."""
+        same = network.fingerprint == self.network.fingerprint
+        return nullcontext(self) if same else scanning(network, self.device)
+
+    def is_cached(self, specimen: Specimen, tile: Tile) -> bool:
+        return specimen.cache is not None and self._key(*tile) in specimen.cache
+
+    def cached_tiles(self, specimen: Specimen) -> list[Tile]:
+        return [t for t in self.grid(specimen.slide).tiles() if self.is_cached(specimen, t)]
+
+    def scan(
+        self, specimen: Specimen, tiles: Sequence[Tile] | None = None, progress: Progress = silent
+    ) -> Iterator[tuple[Tile, Candidates]]:
+        """Each of `tiles` (by default, all) in order, from the cache where it is there."""
+        grid = self.grid(specimen.slide)
+        tiles = grid.tiles() if tiles is None else tiles
+        missing = dict.fromkeys(tile for tile in tiles if not self.is_cached(specimen, tile))
+        cache = {} if specimen.cache is None else specimen.cache
+        fresh = self._compute(grid, list(missing))
+        for tile in track(tiles, f"Finding nuclei in {specimen.slide.name}", progress):
+            found = None if tile in missing else cache.get(self._key(*tile))
+            if found is None:
+                # A tile that was in the cache a moment ago may have been evicted or damaged.
+                found = next(fresh if tile in missing else self._compute(grid, [tile]))
+                if specimen.cache is not None:
+                    cache[self._key(*tile)] = found
+            yield tile, found
+
+    def at(self, slide: Slide, window: Box, clicks: outlines.Floats) -> Candidates:
+        """A candidate at each click, whether or not the decoder sees a nucleus there."""
+        grid = self.grid(slide)
+        local = torch.tensor(clicks / grid.shrink - window[:2], dtype=torch.float32)
+        rgb = slide.read(window, grid.shrink)
+        (described,) = self.device.attempt(lambda _: self._run([rgb], local))
+        return _place(described, grid, window)
+
+    def unload(self) -> None:
+        self._on_gpu = None
+
+    def _key(self, row: int, column: int) -> str:
+        return f"{self.network.fingerprint[:12]}_{row}_{column}"
+
+    def _compute(self, grid: Grid, tiles: list[Tile]) -> Iterator[Candidates]:
+        size = 1 if self.device.torch.type == "cpu" else _GPU_BATCH
+        boxes = [grid.box(tile) for tile in tiles]
+        groups = [boxes[start : start + size] for start in range(0, len(boxes), size)]
+        with ThreadPoolExecutor(size) as readers:  # Each group is read while the last one runs.
+            reads = (readers.map(grid.read, map(grid.window, group)) for group in groups)
+            upcoming = next(reads, iter([]))
+            for group in groups:
+                pixels, upcoming = list(upcoming), next(reads, iter([]))
+                results = self._run_all([rgb for rgb in pixels if rgb is not None])
+                for box, rgb in zip(group, pixels, strict=True):
+                    if rgb is None:
+                        yield Candidates.none(self.network.width)
+                    else:
+                        yield _place(next(results), grid, grid.window(box), owner=box)
+
+    def _run_all(self, images: list[Pixels]) -> Iterator[Described]:
+        for _, group in itertools.groupby(images, np.shape):
+            alike = list(group)
+            while alike:
+                done = self.device.attempt(lambda n, a=alike: self._run(a[:n]), len(alike))  # type: ignore[misc]
+                alike = alike[len(done) :]
+                yield from done
+
+    @torch.inference_mode()
+    def _run(self, images: list[Pixels], clicks: Tensor | None = None) -> list[Described]:
+        device = self.device.torch
+        if device.type == "cpu":
+            self.unload()
+        elif self._on_gpu is None:
+            self._on_gpu = copy.deepcopy(self.network).to(device)
+        rgb = torch.from_numpy(np.stack(images)).to(device).permute(0, 3, 1, 2)
+        return describe(self._on_gpu or self.network, rgb, clicks)
+
+
+def _place(described: Described, grid: Grid, window: Box, owner: Box | None = None) -> Candidates:
+    """From a window's pixels to the slide's, keeping the candidates that `owner` holds."""
+    xy, radii, anchor, prototypes = (tensor.numpy() for tensor in described)
+    xy = ((xy + np.array(window[:2])) * grid.shrink).clip(0, np.array(grid.slide.size) - 0.01)
+    found = Candidates(xy, (radii * grid.shrink).astype(np.float16), prototypes)
+    if owner is None:
+        return found
+    anchor = anchor + window[:2]
+    return found[((anchor >= owner[:2]) & (anchor < owner[2:])).all(1)]
