@@ -17,7 +17,7 @@ from napari_ending.core.exchange.export import (
     result_paths,
 )
 from napari_ending.core.exchange.label_files import label_files_for, read_annotations
-from napari_ending.core.exchange.tables import ENCODING, Summary, write_counts
+from napari_ending.core.exchange.tables import Summary, write_cohort_table
 from napari_ending.core.files import check_writable, replacing
 from napari_ending.core.images.identity import image_stamp
 from napari_ending.core.images.opening import open_slide
@@ -27,7 +27,6 @@ from napari_ending.core.prediction import stream_nuclei
 from napari_ending.core.progress import Progress, part, silent
 from napari_ending.core.scanner import Specimen, scanning
 
-COHORT_TABLE = "cohort.csv"
 _RECORDS = ".finished"
 
 
@@ -73,9 +72,7 @@ def predict_cohort(
             run_job(job, model, device, part(progress, index, len(jobs)))
             for index, job in enumerate(jobs)
         ]
-    with replacing(folder / COHORT_TABLE) as scratch:
-        with scratch.open("w", encoding=ENCODING, newline="") as file:
-            write_counts(file, (result for _, result in outcomes if isinstance(result, Summary)))
+    write_cohort_table(folder, [result for _, result in outcomes if isinstance(result, Summary)])
     return outcomes
 
 

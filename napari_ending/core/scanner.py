@@ -2,10 +2,11 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -23,7 +24,13 @@ from napari_ending.core.progress import Progress, silent, track
 
 _GPU_BATCH = 8
 
-Cache = MutableMapping[str, Candidates]
+
+class Cache(Protocol):
+    """What a scanner needs of a dict."""
+
+    def __contains__(self, key: object, /) -> bool: ...
+    def get(self, key: str, /) -> Candidates | None: ...
+    def __setitem__(self, key: str, found: Candidates, /) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ class Scanner:
         grid = self.grid(specimen.slide)
         tiles = grid.tiles() if tiles is None else tiles
         missing = dict.fromkeys(tile for tile in tiles if not self.is_cached(specimen, tile))
-        cache = {} if specimen.cache is None else specimen.cache
+        cache: Cache = {} if specimen.cache is None else specimen.cache
         fresh = self._compute(grid, list(missing))
         for tile in track(tiles, f"Finding nuclei in {specimen.slide.name}", progress):
             found = None if tile in missing else cache.get(self._key(*tile))

@@ -2,11 +2,13 @@
 
 import csv
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TextIO
 
 from pydantic import BaseModel
 
 from napari_ending.core.exchange.spreadsheet import to_cell
+from napari_ending.core.files import replacing
 from napari_ending.core.nuclei import Nuclei
 
 ENCODING = "utf-8-sig"
@@ -53,6 +55,14 @@ class NucleusTableWriter:
             )
             for number, ((x, y), channel, confidence, area, labelled) in rows
         )
+
+
+def write_cohort_table(folder: Path, summaries: Iterable[Summary]) -> None:
+    with (
+        replacing(folder / "cohort.csv") as scratch,
+        scratch.open("w", encoding=ENCODING, newline="") as file,
+    ):
+        write_counts(file, summaries)
 
 
 def write_counts(file: TextIO, summaries: Iterable[Summary]) -> None:

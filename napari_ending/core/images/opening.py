@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from napari_ending.core import samples
 from napari_ending.core.errors import EndingError
 from napari_ending.core.images.paths import PICTURE_SUFFIXES
 from napari_ending.core.images.slide import Slide, slide_from_arrays
@@ -25,11 +26,13 @@ def _open_file(path: Path) -> Slide:
     if not path.exists():
         raise EndingError(f"{path} does not exist.")
     try:
-        return replace(_read(path), path=path)
+        slide = replace(_read(path), path=path)
     except EndingError:
         raise
     except Exception as error:  # Each decoder raises its own kinds for a damaged file.
         raise EndingError(f"{path} cannot be read as an image: {error}") from error
+    is_sample = path.resolve().parent == samples.FOLDER.resolve()
+    return replace(slide, pixel_size=samples.PIXEL_SIZE) if is_sample else slide
 
 
 def _read(path: Path) -> Slide:

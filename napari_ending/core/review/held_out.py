@@ -19,6 +19,7 @@ from napari_ending.core.network.channels import BACKGROUND
 from napari_ending.core.progress import Progress, silent, track
 
 _FOLDS = 5
+_SURE = 0.8
 _SAME_NUCLEUS = 0.998
 """The cosine between two prototypes of one nucleus, even from different devices."""
 
@@ -79,3 +80,12 @@ def _folds(keys: NDArray[np.str_], image: NDArray[np.integer]) -> tuple[NDArray[
             f" Those of {', '.join(confined)} span too few images, and were held out at random."
         )
     return folds, method
+
+
+def disputed(model: Model, evidence: Evidence, held: HeldOut) -> NDArray[np.integer]:
+    """The labels that the model, when not trained on them, is sure are wrong. Surest first."""
+    lookup = channel_by_key(model.classes)
+    truth = np.array([lookup.get(class_key(label.name), -1) for label in evidence.labels], int)
+    wrong = held.measured & ~evidence.missed & (truth >= 0) & (held.channel != truth)
+    rows = np.flatnonzero(wrong & (held.confidence > _SURE))
+    return rows[np.argsort(-held.confidence[rows])]

@@ -14,8 +14,6 @@ from napari_ending.core.network.channels import FIRST_CLASS
 from napari_ending.core.review.changes import Comparison
 from napari_ending.core.review.held_out import HeldOut
 
-NOT_MEASURED = "not measured"
-
 _Z = 1.96
 
 
@@ -26,9 +24,6 @@ class Estimate(BaseModel):
     low: float
     high: float
     n: int
-
-    def __str__(self) -> str:
-        return f"{self.value:.2f} ({self.low:.2f}–{self.high:.2f})"
 
 
 class ClassScore(BaseModel):
@@ -69,6 +64,19 @@ def proportion(hits: int, n: int) -> Estimate | None:
     middle = (hits + _Z**2 / 2) / (n + _Z**2)
     half = _Z * math.sqrt(hits * (n - hits) / n + _Z**2 / 4) / (n + _Z**2)
     return Estimate(value=hits / n, low=max(middle - half, 0), high=min(middle + half, 1), n=n)
+
+
+def describe_spot_check(verdicts: Sequence[bool], asked: int) -> str:
+    """`verdicts` says, for each answered nucleus of a random sample, if the model was right."""
+    share = proportion(sum(verdicts), len(verdicts))
+    if share is None:
+        return ""
+    result = (
+        f"Random check: the model was right about {sum(verdicts)} of {share.n} nuclei that it found, "
+        f"{share.value:.0%} (95% interval {share.low:.0%} to {share.high:.0%})."
+    )
+    unanswered = f" {asked - share.n} are unanswered; leaving out hard ones flatters the figure."
+    return result + unanswered * (share.n < asked)
 
 
 def class_score(truth: NDArray[np.bool_], called: NDArray[np.bool_]) -> ClassScore:

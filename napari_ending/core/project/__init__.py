@@ -1,0 +1,1 @@
+"""A project folder: images by reference, labels, model versions and a disposable cache."""

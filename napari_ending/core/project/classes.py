@@ -1,0 +1,66 @@
+"""Every class that a project has had. Labels and versions refer to them by id.
+
+A new name or colour therefore shows in every version. Merging and removing are part of a
+version, as its *fates*, and never touch a label: return to an earlier version and they are back.
+"""
+
+from collections.abc import Sequence
+
+from napari_ending.core.classes import (
+    RESERVED,
+    NucleusClass,
+    checked_name,
+    class_key,
+)
+from napari_ending.core.errors import EndingError
+from napari_ending.core.project.database import Database
+
+Fates = dict[int, int | None]
+"""From a retired class to the class that it was merged into, or to None if it was removed."""
+
+
+class ClassTable:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> dict[int, NucleusClass]:
+        rows = self._database.rows("SELECT id, name, colour FROM classes ORDER BY id")
+        return {number: NucleusClass(name=name, colour=colour) for number, name, colour in rows}
+
+    def id_of(self, name: str) -> int | None:
+        return next(
+            (i for i, c in self.all().items() if class_key(c.name) == class_key(name)), None
+        )
+
+    def ensure(self, nucleus_class: NucleusClass) -> int:
+        """The id of the class of this name, which is added if there is none."""
+        return self.id_of(nucleus_class.name) or self._database.value(
+            "INSERT INTO classes (name, colour) VALUES (?, ?) RETURNING id",
+            nucleus_class.name,
+            nucleus_class.colour,
+        )
+
+    def restyle(self, number: int, name: str, colour: str) -> None:
+        new = NucleusClass(name=checked_name(name), colour=colour)
+        if self.id_of(new.name) not in (None, number):
+            raise EndingError(f'This project has, or has had, a class "{new.name}".')
+        self._database.rows(
+            "UPDATE classes SET name = ?, colour = ? WHERE id = ?", new.name, new.colour, number
+        )
+
+    def in_use(self, first: Sequence[int], fates: Fates) -> list[NucleusClass]:
+        """The classes `first`, then those that are waiting to be learnt."""
+        every = self.all()
+        waiting = [i for i, c in every.items() if i not in (*first, *fates) and c not in RESERVED]
+        return [every[number] for number in (*first, *waiting)]
+
+    def names_now(self, fates: Fates) -> dict[int, str]:
+        """What each class's labels are called. Removed classes are left out."""
+        every, names = self.all(), {}
+        for number in every:
+            heir: int | None = number
+            while heir in fates:
+                heir = fates[heir]
+            if heir is not None:
+                names[number] = every[heir].name
+        return names

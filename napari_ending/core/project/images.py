@@ -1,0 +1,142 @@
+"""The project's images, held by reference and recognised by their contents."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from napari_ending.core.digests import digest_of
+from napari_ending.core.errors import EndingError
+from napari_ending.core.files import replacing
+from napari_ending.core.images.identity import image_digest, image_stamp
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.images.pixel_size import PixelSize
+from napari_ending.core.images.slide import Slide
+from napari_ending.core.project.cache import PrototypeCache
+from napari_ending.core.project.database import Database
+from napari_ending.core.scanner import Specimen
+
+COPIES = "images"
+
+_COPY_UP_TO_PX = 100_000_000
+
+
+class ImageUnavailable(EndingError):
+    """The image has moved or changed. Relinking mends that."""
+
+
+@dataclass(frozen=True)
+class ImageEntry:
+    name: str
+    digest: str
+    path: Path | None
+    """None for pixels that only another plugin can read."""
+    mpp: float | None = None
+    """The user's figure, which overrides the file's."""
+    id: int = 0
+
+    @property
+    def named_path(self) -> Path:
+        """What its label files and results are named after, even if it has no file."""
+        return (self.path or Path()).parent / Path(self.name).name
+
+    @classmethod
+    def of_file(cls, path: Path) -> "ImageEntry":
+        return cls(path.name, image_digest(path), path.absolute())
+
+
+class ImageTable:
+    def __init__(self, database: Database, cache: PrototypeCache) -> None:
+        self._database, self._cache = database, cache
+        self._lent: dict[str, Slide] = {}
+        self._open: dict[tuple[ImageEntry, str], Specimen] = {}
+
+    def all(self) -> list[ImageEntry]:
+        rows = self._database.rows(
+            "SELECT name, digest, path, relative_path, mpp, id FROM images ORDER BY id"
+        )
+        return [
+            ImageEntry(n, d, self._locate(path, near), mpp, i) for n, d, path, near, mpp, i in rows
+        ]
+
+    def add(self, entries: Sequence[ImageEntry]) -> list[ImageEntry]:
+        """An image that is already here keeps its labels, and takes the new path."""
+        self._database.many(
+            "INSERT INTO images (name, digest, path, relative_path, mpp) VALUES (?, ?, ?, ?, ?) "
+            "ON CONFLICT (digest) DO UPDATE SET path = excluded.path, "
+            "relative_path = excluded.relative_path, name = excluded.name",
+            [(e.name, e.digest, *self._stored_paths(e.path), e.mpp) for e in entries],
+        )
+        stored = {entry.digest: entry for entry in self.all()}
+        return [stored[entry.digest] for entry in entries]
+
+    def adopt(self, slide: Slide) -> ImageEntry:
+        """An entry for pixels that have no file of their own. A tile is copied into the project."""
+        mpp = slide.pixel_size and slide.pixel_size.mpp
+        if slide.size[0] * slide.size[1] > _COPY_UP_TO_PX:
+            digest = digest_of([str(slide.size), slide.levels[0].sample()])
+            self._lent[digest] = slide
+            return ImageEntry(slide.name, digest, None, mpp)
+        pixels = np.asarray(slide.levels[0])
+        path = self._database.folder / COPIES / f"{digest_of([pixels])}.tif"
+        if not path.exists():
+            with replacing(path) as scratch:
+                tifffile.imwrite(scratch, pixels, photometric="rgb", tile=(512, 512))
+        return replace(ImageEntry.of_file(path), name=slide.name, mpp=mpp)
+
+    def set_mpp(self, entries: Sequence[ImageEntry], mpp: float) -> None:
+        rows = [(PixelSize(mpp).mpp, entry.id) for entry in entries]
+        self._database.many("UPDATE images SET mpp = ? WHERE id = ?", rows)
+
+    def relink(self, entry: ImageEntry, path: Path, even_if_changed: bool = False) -> None:
+        """Point `entry` at `path`, and find other missing images in the same folder."""
+        digest = image_digest(path)
+        if digest != entry.digest and not even_if_changed:
+            raise ImageUnavailable(f"{path} is not the image that was labelled as {entry.name}.")
+        if any(other.digest == digest and other.id != entry.id for other in self.all()):
+            raise EndingError(f"{path} is already another of the project's images.")
+        moves = [(digest, *self._stored_paths(path), entry.id)]
+        for other in self.all():
+            if other.id != entry.id and other.path and not other.path.exists():
+                beside = path.with_name(other.path.name)
+                if beside.exists() and image_digest(beside) == other.digest:
+                    moves.append((other.digest, *self._stored_paths(beside), other.id))
+        self._database.many(
+            "UPDATE images SET digest = ?, path = ?, relative_path = ? WHERE id = ?", moves
+        )
+
+    def specimen(self, entry: ImageEntry) -> Specimen:
+        """Open an image, checking that it is unchanged. Any thread may call this."""
+        if entry.path is None and entry.digest not in self._lent:
+            raise ImageUnavailable(f"Open {entry.name} again with the plugin that reads it.")
+        if entry.path and not entry.path.exists():
+            raise ImageUnavailable(f"{entry.name} is no longer at {entry.path}.")
+        if entry.path and image_digest(entry.path) != entry.digest:
+            raise ImageUnavailable(f"{entry.name} has changed since it was added to the project.")
+        stamp = image_stamp(entry.path) if entry.path else entry.digest
+        if (entry, stamp) not in self._open:
+            source = entry.path or self._lent[entry.digest]
+            slide = replace(open_slide(source, entry.mpp), name=entry.name)
+            scale = str(slide.pixel_size and slide.mpp)
+            self._open[entry, stamp] = Specimen(slide, self._cache.of(digest_of([stamp, scale])))
+        return self._open[entry, stamp]
+
+    def _stored_paths(self, path: Path | None) -> tuple[str | None, str | None]:
+        """Both forms, so that a project can move with its images or without them."""
+        if path is None:
+            return None, None
+        with suppress(ValueError):  # On Windows, no relative path leads to another drive.
+            return str(path.absolute()), Path(
+                os.path.relpath(path, self._database.folder)
+            ).as_posix()
+        return str(path.absolute()), None
+
+    def _locate(self, path: str | None, relative: str | None) -> Path | None:
+        near = relative and Path(os.path.normpath(self._database.folder / relative))
+        if near and near.exists():
+            return near
+        return Path(path) if path else None

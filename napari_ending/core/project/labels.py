@@ -1,0 +1,89 @@
+"""The project's labels. A deleted one keeps its row, so that a step can drop it from the memory."""
+
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from napari_ending.core.classes import class_key
+from napari_ending.core.labels import Label
+from napari_ending.core.memory import Source
+from napari_ending.core.project.database import Database
+
+NO_LABELS = "0:0"
+
+
+class Edit(NamedTuple):
+    """Label ids. Applying an edit's inverse undoes it."""
+
+    added: Sequence[int]
+    deleted: Sequence[int]
+
+    def inverse(self) -> "Edit":
+        return Edit(self.deleted, self.added)
+
+
+class LabelTable:
+    def __init__(self, database: Database, class_names: Callable[[], dict[int, str]]) -> None:
+        self._database, self._class_names = database, class_names
+
+    def on(self, image: int) -> list[Label]:
+        """Oldest first."""
+        return self._select("AND image = ?", image)[image]
+
+    def by_image(self) -> dict[int, list[Label]]:
+        return self._select("")
+
+    def add(self, image: int, labels: Sequence[Label], replacing: Sequence[int] = ()) -> Edit:
+        """The labels' classes must exist. `replacing` holds the ids of labels to delete."""
+        # A merged class shares its heir's name, and the heir's own id is the one to store.
+        own = dict(self._database.rows("SELECT name, id FROM classes"))
+        classes = {class_key(name): own[name] for name in self._class_names().values()}
+        # Random ids stay distinct when a model carries them into a colleague's project.
+        ids = [secrets.randbits(62) + 1 for _ in labels]
+        rows = [
+            (number, image, classes[class_key(label.name)], label.x, label.y, int(label.source))
+            for number, label in zip(ids, labels, strict=True)
+        ]
+        with self._database.transaction():
+            self._database.many(
+                "INSERT INTO labels (id, image, class, x, y, source) VALUES (?, ?, ?, ?, ?, ?)",
+                rows,
+            )
+            self.apply(Edit([], replacing))
+        return Edit(ids, replacing)
+
+    def apply(self, edit: Edit) -> None:
+        rows = [(0, number) for number in edit.added] + [(1, number) for number in edit.deleted]
+        self._database.many("UPDATE labels SET deleted = ? WHERE id = ?", rows)
+
+    def deleted_ids(self) -> list[int]:
+        return [row[0] for row in self._database.rows("SELECT id FROM labels WHERE deleted = 1")]
+
+    def tally(self) -> Counter[str]:
+        names, tally = self._class_names(), Counter[str]()
+        for number, count in self._database.rows(
+            "SELECT class, COUNT(*) FROM labels WHERE deleted = 0 GROUP BY class"
+        ):
+            if number in names:
+                tally[names[number]] += count
+        return tally
+
+    def digest(self) -> str:
+        """Changes whenever the set of labels does."""
+        return self._database.value(
+            "SELECT COUNT(*) || ':' || IFNULL(SUM(id % 1000000007), 0) FROM labels "
+            "WHERE deleted = 0"
+        )
+
+    def _select(self, condition: str, *values: int) -> dict[int, list[Label]]:
+        names, sources = self._class_names(), {source.value: source for source in Source}
+        labels = defaultdict(list)
+        for image, x, y, number, source, label_id in self._database.rows(
+            "SELECT image, x, y, class, source, id FROM labels "
+            f"WHERE deleted = 0 {condition} ORDER BY serial",
+            *values,
+        ):
+            if number in names:
+                labels[image].append(Label(x, y, names[number], sources[source], label_id))
+        return labels

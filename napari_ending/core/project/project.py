@@ -1,0 +1,189 @@
+"""A project: what ties its tables together. One thread owns it; others work on a `Snapshot`."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import shapely
+
+from napari_ending.core.classes import RESERVED, NucleusClass, class_key, with_classes
+from napari_ending.core.errors import EndingError
+from napari_ending.core.files import check_writable, replacing
+from napari_ending.core.labels import Label
+from napari_ending.core.learning.class_edits import merge_classes, remove_class
+from napari_ending.core.model import Model
+from napari_ending.core.project.cache import PrototypeCache
+from napari_ending.core.project.classes import ClassTable
+from napari_ending.core.project.database import FILE_NAME, Database
+from napari_ending.core.project.images import COPIES, ImageTable
+from napari_ending.core.project.labels import NO_LABELS, Edit, LabelTable
+from napari_ending.core.project.snapshot import Snapshot
+from napari_ending.core.project.versions import Status, Version, VersionTable
+from napari_ending.core.regions import Region
+
+_CACHE = "cache"
+
+
+class Project:
+    def __init__(self, folder: Path, starting_model: Model | None = None) -> None:
+        """Open the project in `folder` or, given `starting_model`, create one there."""
+        self.folder = folder = folder.absolute()
+        if starting_model:
+            _check_vacant(folder)
+        self._database = database = Database(folder, create=starting_model is not None)
+        self.cache = PrototypeCache(folder / _CACHE)
+        self.images = ImageTable(database, self.cache)
+        self._classes = ClassTable(database)
+        self.versions = VersionTable(database, self._classes)
+        self.labels = LabelTable(
+            database, lambda: self._classes.names_now(self.versions.current.fates)
+        )
+        if starting_model:
+            with database.transaction():
+                database.create_tables()
+                for reserved in RESERVED:
+                    self._classes.ensure(reserved)
+                self.use_model(starting_model)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._database.transaction()
+
+    @property
+    def model(self) -> Model:
+        return self.versions.model(self.versions.current.number)
+
+    @property
+    def classes(self) -> list[NucleusClass]:
+        """The model's, then those that it has yet to learn."""
+        version = self.versions.current
+        return self._classes.in_use(version.class_ids, version.fates)
+
+    @property
+    def has_unlearnt_labels(self) -> bool:
+        return self.labels.digest() != self.versions.current.labels_digest
+
+    @property
+    def last_image(self) -> int | None:
+        return self._database.setting("image")
+
+    @last_image.setter
+    def last_image(self, image: int) -> None:
+        self._database.set("image", image)
+
+    def add_class(self, name: str) -> NucleusClass:
+        """The class of that name: one in use, a retired one brought back, or a new one."""
+        version = self.versions.current
+        with self.transaction():
+            number = self._classes.id_of(name)
+            number = number or self._classes.ensure(with_classes(self.classes, [name])[-1])
+            if number in version.fates:
+                fates = {i: heir for i, heir in version.fates.items() if i != number}
+                self.versions.set_fates(version.number, fates)
+        return self._classes.all()[number]
+
+    def restyle_class(self, old: NucleusClass, name: str, colour: str) -> None:
+        self._classes.restyle(self._classes.ensure(old), name, colour)
+
+    def retire_class(self, old: NucleusClass, into: NucleusClass | None = None) -> None:
+        """Merge a class into another, or remove it. If the model has it, that is a new version."""
+        version, model = self.versions.current, self.model
+        fates = version.fates | {self._classes.ensure(old): into and self._classes.ensure(into)}
+        if old not in model.classes:
+            self.versions.set_fates(version.number, fates)
+            return
+        edited = (
+            merge_classes(model, old.name, into.name) if into else remove_class(model, old.name)
+        )
+        self.versions.add(edited, version.number, Status.UNREVIEWED, fates, version.labels_digest)
+
+    def add_labels(
+        self, image: int, labels: Sequence[Label], replacing: Sequence[int] = ()
+    ) -> Edit:
+        """Classes that the project lacks are added."""
+        with self.transaction():
+            for name in dict.fromkeys(label.name for label in labels):
+                self.add_class(name)
+            return self.labels.add(image, labels, replacing)
+
+    def import_annotations(
+        self, image: int, labels: Sequence[Label], regions: Sequence[Region]
+    ) -> Edit:
+        """Importing a file again adds nothing twice, and takes over the classes changed in it."""
+        at = {(label.x, label.y): label for label in self.labels.on(image)}
+        latest = {(label.x, label.y): label for label in labels}
+        new = [
+            label
+            for xy, label in latest.items()
+            if xy not in at or class_key(at[xy].name) != class_key(label.name)
+        ]
+        replaced = [at[label.x, label.y].id for label in new if (label.x, label.y) in at]
+        with self.transaction():
+            self.set_regions(image, list(dict.fromkeys([*self.regions(image), *regions])))
+            return self.add_labels(image, new, replaced)
+
+    def regions(self, image: int) -> list[Region]:
+        rows = self._database.rows("SELECT name, wkb FROM regions WHERE image = ?", image)
+        return [Region(name, shapely.from_wkb(wkb)) for name, wkb in rows]
+
+    def set_regions(self, image: int, regions: Sequence[Region]) -> None:
+        rows = [(image, region.name, region.shape.wkb) for region in regions]
+        with self.transaction():
+            self._database.rows("DELETE FROM regions WHERE image = ?", image)
+            self._database.many("INSERT INTO regions VALUES (?, ?, ?)", rows)
+
+    def use_model(self, model: Model) -> Version:
+        """Start a new line of versions from a model made elsewhere."""
+        return self.versions.add(model, None, Status.KEPT, {}, NO_LABELS)
+
+    def snapshot(self) -> Snapshot:
+        entries = self.images.all()
+        labels = self.labels.by_image()
+        return Snapshot(
+            version=self.versions.current,
+            model=self.model,
+            classes=self.classes,
+            labels={entry: labels[entry.id] for entry in entries},
+            regions={entry: self.regions(entry.id) for entry in entries},
+            labels_digest=self.labels.digest(),
+            withdrawn=self.labels.deleted_ids(),
+            open_image=self.images.specimen,
+        )
+
+    def add_step(self, snapshot: Snapshot, learnt: Model) -> Version:
+        """Store the result of `snapshot.learn`. Building on a version keeps it."""
+        parent = snapshot.version
+        with self.transaction():
+            self.versions.keep(parent.number)
+            return self.versions.add(
+                learnt, parent.number, Status.UNREVIEWED, parent.fates, snapshot.labels_digest
+            )
+
+    def exportable_model(self) -> Model:
+        """The current model, less what its memory still holds of labels since deleted."""
+        return replace(self.model, memory=self.model.memory.without(self.labels.deleted_ids()))
+
+    def copy_to(self, folder: Path) -> "Project":
+        """A copy, opened. It takes the cache with it."""
+        _check_vacant(folder)
+        entries = self.images.all()
+        if (self.folder / COPIES).exists():
+            shutil.copytree(self.folder / COPIES, folder / COPIES)
+        with replacing(folder / FILE_NAME) as scratch:
+            self._database.copy_to(scratch)
+        with suppress(OSError):
+            (self.folder / _CACHE).rename(folder / _CACHE)
+        copy = Project(folder)
+        inside = [e for e in entries if e.path and e.path.is_relative_to(self.folder / COPIES)]
+        copy.images.add([e for e in entries if e not in inside])
+        return copy
+
+
+def _check_vacant(folder: Path) -> None:
+    check_writable(folder)
+    if any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise EndingError(f"{folder} is not empty. A project needs a folder of its own.")

@@ -1,0 +1,51 @@
+"""A project's images and labels at one moment, for slow work on another thread."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from napari_ending.core.classes import NucleusClass
+from napari_ending.core.errors import EndingError
+from napari_ending.core.labels import Label
+from napari_ending.core.learning.evidence import Lesson, gather
+from napari_ending.core.learning.quick_step import quick_step
+from napari_ending.core.model import Model
+from napari_ending.core.progress import Progress, silent, track
+from napari_ending.core.project.images import ImageEntry
+from napari_ending.core.project.versions import Version
+from napari_ending.core.regions import Region
+from napari_ending.core.scanner import Scanner, Specimen
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    version: Version
+    model: Model
+    classes: Sequence[NucleusClass]
+    labels: dict[ImageEntry, list[Label]]
+    regions: dict[ImageEntry, list[Region]]
+    labels_digest: str
+    withdrawn: Sequence[int]
+    open_image: Callable[[ImageEntry], Specimen]
+
+    def lessons(self, progress: Progress = silent, strict: bool = True) -> dict[ImageEntry, Lesson]:
+        """An image that cannot be used is left out, or is an error if `strict` and it has labels."""
+        lessons = {}
+        for entry, labels in track(self.labels.items(), "Opening images", progress):
+            try:
+                specimen = self.open_image(entry)
+                if specimen.slide.mpp:
+                    lessons[entry] = Lesson(specimen, labels)
+            except EndingError:
+                if labels and strict:
+                    raise
+        return lessons
+
+    def learn(self, scanner: Scanner, progress: Progress = silent) -> Model:
+        evidence = gather(scanner, list(self.lessons(progress).values()), progress, explore=False)
+        return quick_step(
+            self.model,
+            evidence,
+            withdrawn=self.withdrawn,
+            new_classes=self.classes,
+            progress=progress,
+        )

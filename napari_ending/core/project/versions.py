@@ -1,0 +1,167 @@
+"""The tree of model versions. Each is stored whole, except that they share their network."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from functools import lru_cache
+
+import safetensors.torch
+
+from napari_ending.core.classes import NucleusClass
+from napari_ending.core.model import Model, Step
+from napari_ending.core.model_file import (
+    Header,
+    assemble_model,
+    assemble_network,
+    learnt_tensors,
+    network_tensors,
+)
+from napari_ending.core.network.network import Network
+from napari_ending.core.project.classes import ClassTable, Fates
+from napari_ending.core.project.database import Database
+
+
+class Status(StrEnum):
+    UNREVIEWED = "unreviewed"
+    KEPT = "kept"
+    DISCARDED = "discarded"
+
+
+@dataclass(frozen=True)
+class Version:
+    number: int
+    parent: int | None
+    created: datetime
+    summary: str
+    status: Status
+    class_ids: tuple[int, ...]
+    fates: Fates
+    labels_digest: str
+    """Of the labels that it was taught."""
+    spot_check: str
+    """The result of its last random-sample check, in words."""
+
+    @property
+    def name(self) -> str:
+        return f"v{self.number}"
+
+
+class VersionTable:
+    def __init__(self, database: Database, classes: ClassTable) -> None:
+        self._database, self._classes = database, classes
+        self._networks: dict[str, Network] = {}
+        self._load = lru_cache(maxsize=16)(self._read)
+
+    def all(self) -> list[Version]:
+        return self._select("ORDER BY number")
+
+    def __getitem__(self, number: int) -> Version:
+        return self._select("WHERE number = ?", number)[0]
+
+    @property
+    def current(self) -> Version:
+        return self[self._database.setting("version")]
+
+    def ancestry(self, number: int, limit: int) -> list[Version]:
+        """Up to `limit` versions, oldest first, each built on the last and ending at `number`."""
+        line = [self[number]]
+        while line[0].parent is not None and len(line) < limit:
+            line.insert(0, self[line[0].parent])
+        return line
+
+    def model(self, number: int) -> Model:
+        """Under the project's present class names and colours."""
+        every = self._classes.all()
+        return self._load(number, tuple(every[i] for i in self[number].class_ids))
+
+    def add(
+        self, model: Model, parent: int | None, status: Status, fates: Fates, labels_digest: str
+    ) -> Version:
+        """Store a version, and make it the current one."""
+        database, fingerprint = self._database, model.network.fingerprint
+        with database.transaction():
+            if not database.value("SELECT 1 FROM networks WHERE fingerprint = ?", fingerprint):
+                weights = safetensors.torch.save(network_tensors(model.network))
+                database.rows("INSERT INTO networks VALUES (?, ?)", fingerprint, weights)
+            class_ids = [self._classes.ensure(c) for c in model.classes]
+            number = database.value(
+                "INSERT INTO versions (parent, created, summary, status, class_ids, fates, "
+                "labels_digest, header, network, tensors) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+                "RETURNING number",
+                parent,
+                datetime.now(UTC).isoformat(timespec="seconds"),
+                model.lineage[-1].summary if parent else "Starting model",
+                status,
+                json.dumps(class_ids),
+                json.dumps([fate for fate in fates.items() if fate[0] not in class_ids]),
+                labels_digest,
+                Header.of(model).model_dump_json(),
+                fingerprint,
+                safetensors.torch.save(learnt_tensors(model)),
+            )
+            database.set("version", number)
+        self._networks.setdefault(fingerprint, model.network)
+        return self[number]
+
+    def keep(self, number: int) -> None:
+        """Make a version the current one, whatever became of it before."""
+        with self._database.transaction():
+            self._update(number, status=Status.KEPT)
+            self._database.set("version", number)
+
+    def discard_current(self) -> None:
+        """Go back to its parent. It stays in the history, and its labels stay in the project."""
+        version = self.current
+        with self._database.transaction():
+            self._update(version.number, status=Status.DISCARDED)
+            self.keep(version.parent or version.number)
+
+    def set_fates(self, number: int, fates: Fates) -> None:
+        self._update(number, fates=json.dumps(list(fates.items())))
+
+    def set_spot_check(self, number: int, result: str) -> None:
+        self._update(number, spot_check=result)
+
+    def _update(self, number: int, **values: str) -> None:
+        for column, value in values.items():
+            self._database.rows(f"UPDATE versions SET {column} = ? WHERE number = ?", value, number)
+
+    def _select(self, clause: str, *values: int) -> list[Version]:
+        rows = self._database.rows(
+            "SELECT number, parent, created, summary, status, class_ids, fates, labels_digest, "
+            f"spot_check FROM versions {clause}",
+            *values,
+        )
+        return [
+            Version(
+                number,
+                parent,
+                datetime.fromisoformat(created),
+                summary,
+                Status(status),
+                tuple(json.loads(class_ids)),
+                dict(json.loads(fates)),
+                *rest,
+            )
+            for number, parent, created, summary, status, class_ids, fates, *rest in rows
+        ]
+
+    def _read(self, number: int, classes: tuple[NucleusClass, ...]) -> Model:
+        ((text, fingerprint, learnt),) = self._database.rows(
+            "SELECT header, network, tensors FROM versions WHERE number = ?", number
+        )
+        header = Header.model_validate_json(text)
+        if fingerprint not in self._networks:
+            weights = self._database.value(
+                "SELECT tensors FROM networks WHERE fingerprint = ?", fingerprint
+            )
+            self._networks[fingerprint] = assemble_network(
+                header.network, safetensors.torch.load(weights)
+            )
+        model = assemble_model(header, self._networks[fingerprint], safetensors.torch.load(learnt))
+        if classes == model.classes:
+            return model
+        renamed = {old.name: new.name for old, new in zip(model.classes, classes, strict=True)}
+        step = Step(kind="edit", summary="Changed class names or colours", renamed=renamed)
+        return model.after(step, classes=classes)

@@ -1,0 +1,1 @@
+"""The napari plugin: `state` knows no widgets; `canvas` and `widgets` show it."""

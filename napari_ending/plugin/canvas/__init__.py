@@ -1,0 +1,1 @@
+"""The napari layers that show the state, and the mouse on them."""

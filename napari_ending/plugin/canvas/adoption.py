@@ -1,0 +1,70 @@
+"""Taking into the project the images that napari, or another plugin, has opened."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+
+from napari_ending.core.errors import EndingError
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.images.pixel_size import recorded_pixel_size
+from napari_ending.core.images.slide import slide_from_arrays
+from napari_ending.core.project.images import ImageEntry, ImageTable
+from napari_ending.plugin.canvas.stage import OURS_KEY
+from napari_ending.plugin.file_io import PATH_KEY
+from napari_ending.plugin.state.app import App
+
+
+class Adoption:
+    def __init__(self, viewer: ViewerModel, app: App) -> None:
+        self._viewer, self._app = viewer, app
+        self._layers: dict[str, Image] = {}
+        viewer.layers.events.inserted.connect(self._inserted)
+
+    def adopt_present(self) -> None:
+        for layer in self._viewer.layers:
+            self._offer(layer)
+
+    def layer_of(self, entry: ImageEntry | None) -> Image | None:
+        layer = entry and self._layers.get(entry.digest)
+        return layer if any(layer is other for other in self._viewer.layers) else None
+
+    def hide_others(self, entry: ImageEntry | None) -> None:
+        for layer in self._layers.values():
+            if layer is not self.layer_of(entry):
+                layer.visible = False
+
+    def close(self) -> None:
+        self._viewer.layers.events.inserted.disconnect(self._inserted)
+
+    def _inserted(self, event: Any) -> None:
+        self._offer(event.value)
+
+    def _offer(self, layer: Layer) -> None:
+        if not isinstance(layer, Image) or OURS_KEY in layer.metadata:
+            return
+        if not layer.rgb or layer.ndim != 2:
+            self._app.bench.tell(f"{layer.name} is left alone: a colour H&E image is needed.")
+        elif not any(layer is known for known in self._layers.values()):
+            images = self._app.bench.project.images
+            self._app.browser.adopt(
+                lambda: _identify(layer, images),
+                lambda entry: self._layers.update({entry.digest: layer}),
+            )
+
+
+def _identify(layer: Image, images: ImageTable) -> ImageEntry:
+    """By its file, if that holds the layer's picture; otherwise by the pixels themselves."""
+    arrays = list(layer.data) if layer.multiscale else [layer.data]
+    y, x = layer.scale
+    size = recorded_pixel_size(float(x), float(y), str(layer.units[-1]), "the layer's scale")
+    if path := layer.metadata.get(PATH_KEY) or layer.source.path:
+        with suppress(EndingError):
+            slide = open_slide(path)
+            if slide.levels[0].shape[:2] == tuple(arrays[0].shape[:2]):
+                mpp = size.mpp if size and not slide.pixel_size else None
+                return replace(ImageEntry.of_file(Path(path)), mpp=mpp)
+    return images.adopt(slide_from_arrays(arrays, "YXC", layer.name, size))

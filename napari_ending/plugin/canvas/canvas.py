@@ -1,0 +1,149 @@
+"""Keeps the viewer in step with the state, and turns clicks on it into labels."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from napari import Viewer
+from qtpy.QtCore import QTimer
+
+from napari_ending.core.classes import RESERVED
+from napari_ending.plugin.canvas.adoption import Adoption
+from napari_ending.plugin.canvas.marks import Marks
+from napari_ending.plugin.canvas.overlays import Overlays
+from napari_ending.plugin.canvas.region_layer import RegionLayer
+from napari_ending.plugin.canvas.second_view import SecondView
+from napari_ending.plugin.canvas.stage import Stage
+from napari_ending.plugin.file_io import EXPORT_KEY
+from napari_ending.plugin.state.app import App
+
+_SETTLE_MS = 80
+_FEW_TILES = 30
+_DRAG_PX = 4
+_RIGHT_BUTTON = 2
+
+
+class Canvas:
+    def __init__(self, viewer: Viewer, app: App) -> None:
+        self._viewer, self._app = viewer, app
+        self.stage = Stage(viewer)
+        # A plain function, since napari copies a layer's metadata when it duplicates the layer.
+        self.overlays = Overlays(
+            self.stage, {EXPORT_KEY: lambda path: app.exporting.one_file(path)}
+        )
+        self.marks = Marks(self.stage)
+        self.regions = RegionLayer(self.stage, self._save_regions)
+        self.adoption = Adoption(viewer, app)
+        self.second: SecondView | None = None
+        self._timer = QTimer()
+        self._timer.setSingleShot(True)
+        self._timer.timeout.connect(self._draw)
+
+        app.browser.changed.connect(self._show_image)
+        app.browser.regions_changed.connect(self._show_regions)
+        app.browser.look_at.connect(self.stage.close_up)
+        app.survey.changed.connect(self._draw_soon)
+        app.bench.labels_changed.connect(self._show_labels)
+        self._view_events = [viewer.scene.camera.events, viewer.canvas.events.size]
+        for events in self._view_events:
+            events.connect(self._view_moved)
+        viewer.mouse_drag_callbacks.append(self._on_press)
+
+    @property
+    def idle(self) -> bool:
+        return not self._timer.isActive()
+
+    def detach(self) -> None:
+        """Stop listening. Safe even once the window is gone."""
+        self._timer.stop()
+        self.adoption.close()
+        for events in self._view_events:
+            events.disconnect(self._view_moved)
+        self._viewer.mouse_drag_callbacks.remove(self._on_press)
+
+    def clear(self) -> None:
+        """Take away every layer but the image."""
+        self._show_second(False)
+        for part in (self.overlays, self.marks, self.regions):
+            part.clear()
+        self.stage.caption("")
+
+    def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
+        """A press and release in one place is a click. A drag is left to napari, which pans."""
+        active = self._viewer.layers.selection.active
+        if event.modifiers or (active is not None and active.mode != "pan_zoom"):
+            return
+        start, position, button = np.array(event.pos), event.position, event.button
+        yield
+        while event.type == "mouse_move":
+            if np.hypot(*(event.pos - start)) > _DRAG_PX:
+                return
+            yield
+        if self.stage.slide:
+            with self._app.bench.reporting():
+                x, y = self.stage.to_image(position).tolist()
+                self._app.labelling.click(x, y, erase=button == _RIGHT_BUTTON)
+
+    def _show_image(self) -> None:
+        browser = self._app.browser
+        self.clear()
+        self.adoption.hide_others(browser.entry)
+        slide = browser.specimen and browser.specimen.slide
+        self.stage.show(slide, self.adoption.layer_of(browser.entry) if slide else None)
+        self.stage.fit()
+        if browser.ready:
+            self.overlays.restore()
+            self._show_regions()
+            self._show_labels()
+
+    def _show_labels(self) -> None:
+        project, ready = self._app.bench.project, self._app.browser.ready
+        if ready and ready[1].slide is self.stage.slide:
+            classes = [*RESERVED, *project.classes]
+            self.marks.draw(project.labels.on(ready[0].id), classes, ready[1].slide.mpp)
+
+    def _show_regions(self) -> None:
+        if self._app.browser.ready:
+            self.regions.show(self._app.browser.regions)
+
+    def _save_regions(self, regions: Any) -> None:
+        with self._app.bench.reporting():
+            self._app.browser.set_regions(regions)
+
+    def _show_second(self, wanted: bool) -> None:
+        if wanted and not self.second:
+            self.second = SecondView(self._viewer, self.stage)
+        elif self.second and not wanted:
+            self.second.close()
+            self.second = None
+
+    def _view_moved(self) -> None:
+        self._timer.start(_SETTLE_MS)
+
+    def _draw_soon(self) -> None:
+        """Many tiles may arrive at once, and need only one drawing."""
+        if self._app.browser.ready and self.stage.slide:
+            self.stage.restore()
+            self.overlays.restore()
+        if not self._timer.isActive():
+            self._timer.start(_SETTLE_MS if len(self._app.survey.tiles) > _FEW_TILES else 0)
+
+    def _draw(self) -> None:
+        survey, history, frame = self._app.survey, self._app.history, self.stage.frame()
+        if frame is None:
+            return
+        survey.look(frame.bounds)
+        self._show_second(survey.side_by_side)
+        views = [(self.stage, self.overlays, survey.showing_before and not self.second)]
+        if self.second:
+            views.append((self.second.stage, self.second.overlays, True))
+        for stage, overlays, before in views:
+            frame = stage.frame() or frame
+            tiles = survey.within(frame.bounds)
+            overlays.draw(frame, tiles, history.comparison, before, survey.changed_only)
+            caption = (
+                f"Before ({history.before.name})" if before else f"After ({history.after.name})"
+            )
+            stage.caption(
+                caption + ": changes only" * survey.changed_only if history.has_before else ""
+            )

@@ -1,0 +1,90 @@
+"""The image's regions, as a Shapes layer that the user draws in."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import shapely
+from napari.layers import Shapes
+from qtpy.QtCore import QTimer
+
+from napari_ending.core.regions import Region
+from napari_ending.plugin.canvas.stage import Stage
+
+
+class RegionLayer:
+    def __init__(self, stage: Stage, on_edit: Callable[[Sequence[Region]], None]) -> None:
+        self._stage, self._on_edit = stage, on_edit
+        self.layer: Shapes | None = None
+        self._shown: list[Region] = []
+        self._known: dict[bytes, Region] = {}
+        """By their vertices, so that a shape left alone keeps its name and its holes."""
+
+    def clear(self) -> None:
+        self._stage.remove(self.layer)
+        self._shown = []
+
+    def show(self, regions: list[Region]) -> None:
+        if regions != self._shown:
+            self.clear()
+            self._shown = regions
+            if regions:
+                self._add()
+
+    def start_drawing(self) -> None:
+        layer = self.layer if self.layer and self._stage.holds(self.layer) else self._add()
+        self._stage.viewer.layers.selection.active = layer
+        layer.mode = "add_rectangle"
+
+    def _add(self) -> Shapes:
+        assert self._stage.slide
+        parts = [
+            (region, part)
+            for region in self._shown
+            for part in shapely.get_parts(region.shape)
+            if isinstance(part, shapely.Polygon)
+        ]
+        layer = Shapes(
+            [shapely.get_coordinates(part.exterior)[:-1, ::-1] for _, part in parts],
+            ndim=2,
+            shape_type="polygon",
+            name="Regions",
+            affine=self._stage.to_world,
+            units=self._stage.units,
+            face_color="transparent",
+            edge_color="#00c853",
+            edge_width=max(self._stage.slide.size) / 400,
+        )
+        self._known = {
+            data.tobytes(): Region(region.name, part)
+            for data, (region, part) in zip(layer.data, parts, strict=True)
+        }
+        layer.events.data.connect(self._edited)
+        self.layer = self._stage.add(layer)
+        return layer
+
+    def _edited(self, event: Any) -> None:
+        if self.layer is None or event.action not in ("added", "changed", "removed"):
+            return
+        regions = []
+        for number, (data, kind) in enumerate(
+            zip(self.layer.data, self.layer.shape_type, strict=True), 1
+        ):
+            if data.tobytes() in self._known:
+                regions.append(self._known[data.tobytes()])
+            elif kind not in ("line", "path") and (shape := _shape(data[:, ::-1], kind)).area:
+                regions.append(Region(f"region {number}", shape))
+        self._shown = regions
+        self._on_edit(regions)
+        if event.action == "added":  # Back to labelling, once napari has finished the shape.
+            layer = self.layer
+            QTimer.singleShot(0, lambda: setattr(layer, "mode", "pan_zoom"))
+
+
+def _shape(corners: np.ndarray, kind: str) -> shapely.Geometry:
+    if kind == "ellipse":
+        axes = (corners[[1, 3]] - corners[0]) / 2
+        return shapely.transform(
+            shapely.Point(0, 0).buffer(1), lambda xy: xy @ axes + corners.mean(0)
+        )
+    return shapely.make_valid(shapely.Polygon(corners)) if len(corners) > 2 else shapely.Polygon()

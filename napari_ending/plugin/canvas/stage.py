@@ -1,0 +1,119 @@
+"""One viewer's image layer, and the geometry that ties our other layers to it.
+
+Layers are held by reference, never by name or position, so users may rename and reorder them.
+"""
+
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+
+from napari_ending.core.images.slide import Slide
+from napari_ending.plugin.canvas.painting import Frame
+from napari_ending.plugin.file_io import layer_data
+
+OURS_KEY = "napari-ending layer"
+
+_SPARE = 0.12
+"""The share of the view that is drawn beyond each edge, ready for a pan."""
+_CLOSE_UP_UM = 120
+
+
+class Stage:
+    def __init__(self, viewer: ViewerModel) -> None:
+        self.viewer = viewer
+        self.slide: Slide | None = None
+        self.image: Image | None = None
+
+    def show(self, slide: Slide | None, borrowed: Image | None = None) -> None:
+        """`borrowed` is the user's own layer of this slide. It is hidden, never removed."""
+        if self.image is not None and self.image is not borrowed:
+            self.image.visible = False
+            if OURS_KEY in self.image.metadata:
+                self.remove(self.image)
+        self.slide, self.image = slide, borrowed
+        if slide is None:
+            return
+        if borrowed is None:
+            data, options, _ = layer_data(slide)
+            self.image = self.add(Image(data, **options), bottom=True)
+        else:
+            borrowed.visible = True
+        self.viewer.canvas.overlays.scale_bar.visible = str(self.units[0]) != "pixel"
+
+    def restore(self) -> None:
+        """Bring the image back if its layer was deleted."""
+        if self.slide and not self.holds(self.image):
+            camera = self.viewer.scene.camera
+            centre, zoom = camera.center, camera.zoom
+            self.viewer.layers.insert(0, self.image)
+            camera.center, camera.zoom = centre, zoom
+
+    def caption(self, text: str) -> None:
+        self.viewer.canvas.overlays.text.update(
+            {"text": text, "visible": bool(text), "box": True, "font_size": 14}
+        )
+
+    def holds(self, layer: Layer | None) -> bool:
+        return any(layer is other for other in self.viewer.layers)
+
+    def add(self, layer: Any, bottom: bool = False) -> Any:
+        layer.metadata[OURS_KEY] = True
+        self.viewer.layers.insert(0 if bottom else len(self.viewer.layers), layer)
+        return layer
+
+    def remove(self, layer: Layer | None) -> None:
+        if self.holds(layer):
+            self.viewer.layers.remove(layer)
+
+    @property
+    def units(self) -> Any:
+        return self.image.units if self.image else ("pixel",) * 2
+
+    @property
+    def to_world(self) -> np.ndarray:
+        """A 3 x 3 affine from (y, x), measured from the image's corner, to napari's world."""
+        assert self.image
+        corner, down, across = (
+            np.array(self.image.data_to_world(np.subtract(point, 0.5)))
+            for point in ((0, 0), (1, 0), (0, 1))
+        )
+        return np.vstack([np.stack([down - corner, across - corner, corner], 1), [0, 0, 1]])
+
+    def to_image(self, world: Any) -> np.ndarray:
+        """napari positions to (x, y)."""
+        inverse = np.linalg.inv(self.to_world)
+        return (np.asarray(world)[..., -2:] @ inverse[:2, :2].T + inverse[:2, 2])[..., ::-1]
+
+    def frame(self) -> Frame | None:
+        """What the camera sees of the image, at the screen's resolution."""
+        if not (self.slide and self.slide.pixel_size) or self.viewer.dims.ndisplay != 2:
+            return None
+        camera = self.viewer.scene.camera
+        half = np.array(self.viewer.canvas.size) / camera.zoom * (0.5 + _SPARE)
+        corners = self.to_image(camera.center[-2:] + half * [(-1, -1), (-1, 1), (1, -1), (1, 1)])
+        low, high = (np.clip(end, 0, self.slide.size) for end in (corners.min(0), corners.max(0)))
+        step = 1 / (camera.zoom * self._world_per_pixel)
+        width, height = np.maximum((high - low) / step, 1).astype(int).tolist()
+        return Frame(float(low[0]), float(low[1]), step, width, height, self.slide.mpp)
+
+    def fit(self) -> None:
+        if self.slide:
+            width, height = self.slide.size
+            self._aim(
+                width / 2, height / 2, min(np.divide(self.viewer.canvas.size, (height, width)))
+            )
+
+    def close_up(self, x: float, y: float) -> None:
+        if self.slide:
+            self._aim(x, y, min(self.viewer.canvas.size) * self.slide.mpp / _CLOSE_UP_UM)
+
+    def _aim(self, x: float, y: float, magnification: float) -> None:
+        camera = self.viewer.scene.camera
+        camera.center = (0, *(self.to_world @ (y, x, 1))[:2])
+        camera.zoom = 0.97 * magnification / self._world_per_pixel
+
+    @property
+    def _world_per_pixel(self) -> float:
+        return float(abs(np.linalg.det(self.to_world))) ** 0.5

@@ -1,0 +1,49 @@
+"""Saving nuclei and the model."""
+
+from pathlib import Path
+
+from napari_ending.core.errors import EndingError
+from napari_ending.core.exchange.export import GEOJSON, INSTANCES, TABLE
+from napari_ending.core.model_file import save_model
+from napari_ending.core.project.exports import export_image, export_images
+from napari_ending.plugin.state.browser import Browser
+from napari_ending.plugin.state.workbench import Workbench
+
+_KINDS = {".geojson": GEOJSON, ".csv": TABLE, ".tif": INSTANCES}
+
+
+class Exporting:
+    def __init__(self, bench: Workbench, browser: Browser) -> None:
+        self._bench, self._browser = bench, browser
+
+    def nuclei(self, folder: Path, every_image: bool) -> None:
+        snapshot = self._bench.project.snapshot()
+        entries = list(snapshot.labels) if every_image else [self._browser.require_image()[0]]
+        self._bench.start(
+            self._bench.with_scanner(
+                lambda scanner, progress: export_images(
+                    scanner, snapshot, entries, folder, progress
+                )
+            ),
+            lambda _: self._bench.tell(f"Saved the nuclei of {len(entries)} image(s) in {folder}."),
+        )
+
+    def one_file(self, path: Path) -> None:
+        if path.suffix.lower() not in _KINDS:
+            raise EndingError(f"Nuclei can be saved as {', '.join(_KINDS)}.")
+        snapshot, entry = self._bench.project.snapshot(), self._browser.require_image()[0]
+        files = {_KINDS[path.suffix.lower()]: path}
+        self._bench.start(
+            self._bench.with_scanner(
+                lambda scanner, progress: export_image(scanner, snapshot, entry, files, progress)
+            ),
+            lambda _: self._bench.tell(f"Saved {path}."),
+        )
+
+    def model(self, path: Path) -> None:
+        project = self._bench.project
+        model = project.exportable_model()
+        note = " It has not learnt your latest labels." * project.has_unlearnt_labels
+        self._bench.start(
+            lambda _: save_model(model, path), lambda _: self._bench.tell(f"Saved {path}.{note}")
+        )

@@ -1,0 +1,150 @@
+"""The nuclei of the image on screen, under both compared models, found as the view moves."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+from psygnal import Signal
+
+from napari_ending.core.errors import EndingError
+from napari_ending.core.images.tiling import Grid, Tile
+from napari_ending.core.progress import Progress
+from napari_ending.core.regions import tiles_for
+from napari_ending.core.review.changes import Changes
+from napari_ending.core.scanner import Scanner, Specimen
+from napari_ending.plugin.state.browser import Browser
+from napari_ending.plugin.state.history import History
+from napari_ending.plugin.state.workbench import Workbench
+
+Bounds = tuple[float, float, float, float]
+
+_MAX_VIEW_TILES = 20
+"""A view that spans more than this shows only what has been found already."""
+_READ_AHEAD_IMAGES = 60
+_READ_AHEAD_TILES = 4
+
+
+class Survey:
+    changed = Signal()
+    """What should be drawn."""
+    scanned = Signal()
+    """The network has read more tissue."""
+
+    def __init__(self, bench: Workbench, browser: Browser, history: History) -> None:
+        self._bench, self._browser, self._history = bench, browser, history
+        self.lane = bench.lane()
+        self.tiles: dict[Tile, Changes] = {}
+        self.showing_before = self.changed_only = self.side_by_side = False
+        self._view: Bounds | None = None
+        self._wanted: set[Tile] | None = None
+        browser.changed.connect(self._new_image)
+        history.compared.connect(self._new_models)
+
+    @property
+    def grid(self) -> Grid | None:
+        ready, mpp = self._browser.ready, self._history.comparison.after.network.config.mpp
+        return ready and Grid(ready[1].slide, mpp)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the view is too wide to be filled in unasked, and has not been yet."""
+        tiles = self.grid.tiles(self._view) if self.grid else []
+        return len(tiles) > _MAX_VIEW_TILES and not all(tile in self.tiles for tile in tiles)
+
+    def within(self, bounds: Bounds) -> list[Changes]:
+        tiles = self.grid.tiles(bounds) if self.grid else []
+        return [self.tiles[tile] for tile in tiles if tile in self.tiles]
+
+    def look(self, view: Bounds) -> None:
+        self._view = view
+        missing = {tile for tile in self._in_view() if tile not in self.tiles}
+        if self._wanted is None or not missing <= self._wanted:
+            self._search()
+
+    def toggle(self, setting: str) -> None:
+        """Switch `showing_before`, `changed_only` or `side_by_side`."""
+        setattr(self, setting, self._history.has_before and not getattr(self, setting))
+        self.changed.emit()
+        if not self._history.has_before:
+            raise EndingError("There is no earlier model to compare with yet. Press Learn first.")
+
+    def run_all(self) -> None:
+        """The image's regions or, if it has none, all of it. After Cancel, this resumes."""
+        specimen, regions = self._browser.require_image()[1], self._browser.regions
+        comparison, tiles = self._history.comparison, self.tiles
+
+        def work(scanner: Scanner, progress: Progress) -> Iterator[tuple[Tile, Changes]]:
+            wanted = tiles_for(scanner.grid(specimen.slide), regions)
+            todo = [tile for tile in wanted if not scanner.is_cached(specimen, tile)]
+            return comparison.scan(scanner, specimen, todo, progress)
+
+        def each(result: tuple[Tile, Changes]) -> None:
+            if tiles is self.tiles:
+                self._add(result)
+
+        def done() -> None:
+            self._search()
+            self.scanned.emit()
+
+        self._bench.require_free()
+        self._bench.task.stream(self._bench.streaming(work), each, done)
+
+    def _in_view(self) -> list[Tile]:
+        """Centre first."""
+        grid = self.grid
+        if grid is None:
+            return []
+        small = len(grid.tiles()) <= _READ_AHEAD_TILES
+        tiles = grid.tiles(None if small else self._view)
+        if len(tiles) > _MAX_VIEW_TILES:
+            return []
+        middle = np.mean(tiles, 0)
+        return sorted(tiles, key=lambda tile: float(np.hypot(*(tile - middle))))
+
+    def _search(self) -> None:
+        if not self._browser.ready:
+            self.lane.cancel()
+            return
+        specimen, comparison = self._browser.ready[1], self._history.comparison
+        first, have = [t for t in self._in_view() if t not in self.tiles], set(self.tiles)
+        images = self._bench.project.images
+        entries, self._wanted, read = images.all()[:_READ_AHEAD_IMAGES], set(first), [False]
+
+        def unread(scanner: Scanner, other: Specimen, tiles: Sequence[Tile]) -> list[Tile]:
+            missing = [tile for tile in tiles if not scanner.is_cached(other, tile)]
+            read[0] |= bool(missing)
+            return missing
+
+        def work(scanner: Scanner, progress: Progress) -> Iterator[tuple[Tile, Changes]]:
+            unread(scanner, specimen, first)
+            yield from comparison.scan(scanner, specimen, first, progress)
+            rest = [t for t in scanner.cached_tiles(specimen) if t not in have and t not in first]
+            yield from comparison.scan(scanner, specimen, rest, progress)
+            # The project's other tiles are read now, so that learning and review cover them.
+            for entry in entries:
+                with suppress(EndingError):
+                    other = images.specimen(entry)
+                    tiles = scanner.grid(other.slide).tiles()
+                    if len(tiles) <= _READ_AHEAD_TILES:
+                        list(scanner.scan(other, unread(scanner, other, tiles), progress))
+
+        def done() -> None:
+            if read[0]:
+                self.scanned.emit()
+
+        self.lane.stream(self._bench.streaming(work), self._add, done)
+
+    def _add(self, result: tuple[Tile, Changes]) -> None:
+        self.tiles[result[0]] = result[1]
+        self.changed.emit()
+
+    def _new_image(self) -> None:
+        self.tiles, self._view, self._wanted = {}, None, None
+        self._search()
+        self.changed.emit()
+
+    def _new_models(self) -> None:
+        self.tiles, self.showing_before = {}, False
+        if not self._history.has_before:
+            self.changed_only = self.side_by_side = False
+        self._search()

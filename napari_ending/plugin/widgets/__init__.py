@@ -1,0 +1,1 @@
+"""The panels. They show the state and call its methods."""

@@ -1,0 +1,114 @@
+"""The Changes tab: ways to see before and after, and the from/to table."""
+
+from functools import partial
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QComboBox, QHeaderView, QTableWidget, QTableWidgetItem
+
+from napari_ending.core.review.changes import Kind
+from napari_ending.core.review.transitions import Transitions
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.widgets.parts import Panel, plain_label, plain_tip
+
+_TINTS = {
+    Kind.TAKEN: "#1f8fff",
+    Kind.MOVED: "#ff9500",
+    Kind.GAINED: "#9a7fe0",
+    Kind.LOST: "#9a7fe0",
+}
+_VIEWS = {
+    "showing_before": ("Before", "Show the earlier model's classes (F)."),
+    "side_by_side": ("Side by side", "Show both models at once."),
+    "changed_only": ("Changes", "Only the nuclei that changed; zoomed out, a heat map (C)."),
+}
+
+
+class ChangesTab(Panel):
+    def __init__(self, app: App) -> None:
+        super().__init__(app)
+        self.before = QComboBox()
+        self.before.setToolTip("The version that counts as before.")
+        self.before.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.before.activated.connect(
+            self.guarded(lambda: app.history.compare_with(self.before.currentData()))
+        )
+        self.views = {}
+        for setting, (text, tip) in _VIEWS.items():
+            self.views[setting] = self.button(text, tip, partial(app.survey.toggle, setting))
+            self.views[setting].setCheckable(True)
+        self.row(self.before, *self.views.values())
+
+        self.table = QTableWidget()
+        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.table.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
+        self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.table.setStyleSheet("QHeaderView::section { padding: 1px 2px }")
+        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.table.horizontalHeader().setMinimumSectionSize(36)
+        self.table.verticalHeader().setMinimumSectionSize(18)
+        self.table.verticalHeader().setDefaultSectionSize(19)
+        self.table.verticalHeader().setMaximumWidth(105)
+        self.table.cellClicked.connect(self._open_cell)
+        self.summary = plain_label()
+        self.column.addWidget(self.summary)
+        self.column.addWidget(self.table, 1)
+        self._axes: tuple[list[int], list[int]] = ([], [])
+
+        app.survey.changed.connect(self._show_views)
+        app.history.compared.connect(self._show_versions)
+        app.reviewing.counted.connect(self._show_counts)
+        self._show_versions()
+        self._show_counts()
+
+    def _open_cell(self, row: int, column: int) -> None:
+        self.app.reviewing.show_cell(self._axes[0][row], self._axes[1][column])
+
+    def _show_views(self) -> None:
+        for setting, button in self.views.items():
+            button.setChecked(getattr(self.app.survey, setting))
+
+    def _show_versions(self) -> None:
+        history = self.app.history
+        self.before.clear()
+        for version in reversed(self.app.bench.project.versions.all()):
+            self.before.addItem(f"From {version.name}", version.number)
+        self.before.setCurrentIndex(self.before.findData(history.before.number))
+        self._show_views()
+
+    def _show_counts(self) -> None:
+        transitions = self.app.reviewing.transitions
+        if transitions is None:
+            self.table.setRowCount(0)
+            self.table.setColumnCount(0)
+            waiting = self.app.history.has_before
+            self.summary.setText("Counting…" if waiting else "What a step changes will show here.")
+            return
+        totals = transitions.totals()
+        self.summary.setText(
+            f"{totals[Kind.TAKEN]:,} went to a new class, {totals[Kind.MOVED]:,} moved between "
+            f"old ones, {totals[Kind.GAINED]:,} were gained and {totals[Kind.LOST]:,} lost. "
+            "Rows are before. Click a number."
+        )
+        self._fill(transitions)
+
+    def _fill(self, transitions: Transitions) -> None:
+        comparison = transitions.comparison
+        self._axes = rows, columns = transitions.axes()
+        self.table.setRowCount(len(rows))
+        self.table.setColumnCount(len(columns))
+        for column, after in enumerate(columns):
+            title = QTableWidgetItem(comparison.name(after)[:4])
+            title.setToolTip(plain_tip(f"After: {comparison.name(after)}"))
+            self.table.setHorizontalHeaderItem(column, title)
+        for row, before in enumerate(rows):
+            self.table.setVerticalHeaderItem(row, QTableWidgetItem(comparison.name(before)))
+            for column, after in enumerate(columns):
+                count, kind = transitions.counts[before, after], comparison.kind(before, after)
+                cell = QTableWidgetItem(f"{count:,}" if count else "")
+                cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
+                names = f"{comparison.name(before)} → {comparison.name(after)}"
+                cell.setToolTip(plain_tip(f"{kind.value}: {names}, {count:,}"))
+                if count and kind in _TINTS:
+                    cell.setBackground(QColor(f"#70{_TINTS[kind][1:]}"))
+                self.table.setItem(row, column, cell)

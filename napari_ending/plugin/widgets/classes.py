@@ -1,0 +1,119 @@
+"""Step 2 of the panel: the classes, their keys and their tally of labels."""
+
+from functools import partial
+
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtWidgets import QHeaderView, QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem
+
+from napari_ending.core.classes import RESERVED, NucleusClass
+from napari_ending.core.network.channels import BACKGROUND
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.widgets import dialogs
+from napari_ending.plugin.widgets.parts import Panel, heading, swatch
+
+_ROWS_SHOWN = 6
+_NAME, _KEY, _TALLY = range(3)
+
+
+class ClassesPanel(Panel):
+    def __init__(self, app: App) -> None:
+        super().__init__(app)
+        self.new_name = QLineEdit()
+        self.new_name.setPlaceholderText("New class")
+        self.new_name.setToolTip("The name of a nucleus type to teach, such as neutrophil.")
+        self.new_name.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.new_name.returnPressed.connect(self.guarded(self._add))
+        self.add = self.button("Add", "Add a class of this name.", self._add)
+        self.undo = self.button("↶", "Undo the last label (Ctrl+Z).", app.undo)
+        self.redo = self.button("↷", "Redo (Ctrl+Shift+Z).", app.labelling.redo)
+        self.row(heading("2 Label"), self.new_name, self.add, self.undo, self.redo, stretch=1)
+
+        self.list = QTreeWidget()
+        self.list.setToolTip(
+            "Choose a class, then click its nuclei.\nRight-click a class to rename, recolour, "
+            "merge or remove it.\nWhite outlines are nuclei that fit no class."
+        )
+        self.list.setColumnCount(3)
+        self.list.setHeaderHidden(True)
+        self.list.setRootIsDecorated(False)
+        self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.list.header().setStretchLastSection(False)
+        self.list.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.list.header().setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
+        self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.list.customContextMenuRequested.connect(self._show_menu)
+        self.list.itemPressed.connect(self._choose)
+        self.column.addWidget(self.list)
+
+        for signal in (
+            app.bench.model_changed,
+            app.bench.labels_changed,
+            app.labelling.active_changed,
+        ):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def menu_for(self, chosen: NucleusClass) -> QMenu:
+        menu, history, project = QMenu(self), self.app.history, self.app.bench.project
+        restyle = partial(history.restyle_class, chosen)
+        self.entry(
+            menu,
+            "Rename…",
+            lambda: dialogs.text(
+                self, "Name", chosen.name, lambda name: restyle(name, chosen.colour)
+            ),
+        )
+        self.entry(
+            menu,
+            "Colour…",
+            lambda: dialogs.colour(self, chosen.colour, partial(restyle, chosen.name)),
+        )
+        merge = menu.addMenu("Merge into")
+        for other in project.model.classes:
+            if other != chosen:
+                self.entry(merge, other.name, partial(history.retire_class, chosen, other))
+        self.entry(menu, "Remove", partial(self._remove, chosen))
+        return menu
+
+    def _remove(self, chosen: NucleusClass) -> None:
+        self.app.history.retire_class(chosen)
+        self.app.bench.tell(f"Removed {chosen.name}. Add it again to get its labels back.")
+
+    def _add(self) -> None:
+        self.app.labelling.add_class(self.new_name.text())
+        self.new_name.clear()
+        self.new_name.clearFocus()
+
+    def _choose(self, item: QTreeWidgetItem) -> None:
+        self.app.labelling.choose(item.data(_NAME, Qt.ItemDataRole.UserRole))
+
+    def _show_menu(self, position: QPoint) -> None:
+        row, classes = self.list.indexAt(position).row(), self.app.bench.project.classes
+        if 0 <= row < len(classes):
+            menu = self.menu_for(classes[row])
+            menu.exec(self.list.viewport().mapToGlobal(position))
+            menu.deleteLater()
+
+    def _refresh(self) -> None:
+        project, labelling = self.app.bench.project, self.app.labelling
+        tally, known = project.labels.tally(), [*project.model.classes, *RESERVED]
+        keyed = [*enumerate(project.classes, 1), (0, RESERVED[BACKGROUND])]
+        # Rows are reused, since this runs inside the click that chose one.
+        while self.list.topLevelItemCount() > len(keyed):
+            self.list.takeTopLevelItem(0)
+        self.list.clearSelection()
+        for row, (key, c) in enumerate(keyed):
+            item = self.list.topLevelItem(row) or QTreeWidgetItem(self.list)
+            item.setData(_NAME, Qt.ItemDataRole.UserRole, c.name)
+            item.setIcon(_NAME, swatch(c.colour))
+            item.setText(_NAME, c.name if c in known else f"{c.name} (to learn)")
+            item.setText(_KEY, f"key {key}" if key < 10 else "")
+            item.setText(_TALLY, f"{tally[c.name]:,} label{'s' * (tally[c.name] != 1)}")
+            item.setTextAlignment(
+                _TALLY, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+            )
+            if c.name == labelling.active:
+                self.list.setCurrentItem(item)
+        self.list.setFixedHeight(self.list.sizeHintForRow(0) * min(len(keyed), _ROWS_SHOWN) + 6)
+        self.undo.setEnabled(labelling.can_undo)
+        self.redo.setEnabled(labelling.can_redo)

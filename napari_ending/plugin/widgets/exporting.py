@@ -1,0 +1,32 @@
+"""The Export tab."""
+
+from functools import partial
+
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.widgets import dialogs
+from napari_ending.plugin.widgets.parts import Panel
+
+
+class ExportTab(Panel):
+    def __init__(self, app: App) -> None:
+        super().__init__(app)
+        self.model = self.button(
+            "Model…",
+            "One file that a colleague can use and extend. It holds no images.",
+            lambda: dialogs.new_name(self, "Save the model", "model.ending", app.exporting.model),
+        )
+        self.report = self.button(
+            "Review report…",
+            "A web page of tables, plots and pictures of what changed.",
+            lambda: dialogs.folder(self, "A folder for the report", app.reviewing.save_report),
+        )
+        tip = "A table, GeoJSON for QuPath and, for tiles, a mask. Regions limit what is saved."
+        self.this_image = self.button("Nuclei of this image…", tip, partial(self._nuclei, False))
+        self.all_images = self.button("Nuclei of all images…", tip, partial(self._nuclei, True))
+        self.row(self.model, self.report)
+        self.row(self.this_image, self.all_images)
+        self.column.addStretch()
+
+    def _nuclei(self, every_image: bool) -> None:
+        save = partial(self.app.exporting.nuclei, every_image=every_image)
+        dialogs.folder(self, "A folder for the results", save)

@@ -1,0 +1,98 @@
+"""The strip of nuclei under the canvas."""
+
+from napari.qt import Window
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtGui import QHideEvent, QIcon, QImage, QPixmap
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
+
+from napari_ending.core.images.level import Pixels
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.widgets.parts import Panel, plain_label
+
+_PICTURE_PX = 112
+_CAPTION_PX = 34
+
+
+class Gallery(Panel):
+    def __init__(self, app: App, window: Window) -> None:
+        super().__init__(app)
+        self._window = window
+        deck = app.deck
+        self.title = plain_label()
+        self.before = self.button("Before was right", "Key B.", lambda: self._side_with("before"))
+        self.after = self.button("After is right", "Key A.", lambda: self._side_with("after"))
+        self.done = self.button("Close", "Your answers are already saved.", deck.put_away)
+        self.row(self.title, self.before, self.after, self.done, stretch=0)
+
+        self.strip = QListWidget()
+        self.strip.setViewMode(QListWidget.ViewMode.IconMode)
+        self.strip.setMovement(QListWidget.Movement.Static)
+        self.strip.setWrapping(False)
+        self.strip.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.strip.setIconSize(QSize(_PICTURE_PX, _PICTURE_PX))
+        self.strip.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.strip.setFixedHeight(_PICTURE_PX + _CAPTION_PX + 24)
+        self.strip.setStyleSheet(
+            "QListWidget::item { border: 3px solid transparent; margin: 0; padding: 0 }"
+            "QListWidget::item:selected { border: 3px solid #ffc400 }"
+        )
+        self.strip.itemClicked.connect(lambda item: deck.select(self.strip.row(item), jump=True))
+        self.column.addWidget(self.strip)
+        deck.dealt.connect(self._fill)
+        deck.changed.connect(self._refresh)
+        app.bench.model_changed.connect(self._refresh)
+
+    def event(self, event: QEvent) -> bool:
+        # The user has closed the dock. Number keys must not answer cards that nobody sees.
+        if event.type() == QEvent.Type.ParentChange and not self.parent() and self.app.deck.hand:
+            self.app.deck.put_away()
+        return super().event(event)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.app.deck.listening = False
+
+    def _side_with(self, side: str) -> None:
+        self.app.deck.select(self.app.deck.index)
+        self.app.deck.side_with(side)
+
+    def _fill(self) -> None:
+        self.strip.clear()
+        for card in self.app.deck.hand.cards if self.app.deck.hand else []:
+            assert card.picture is not None
+            item = QListWidgetItem(_icon(card.picture), "", self.strip)
+            item.setSizeHint(QSize(_PICTURE_PX + 12, _PICTURE_PX + _CAPTION_PX + 8))
+        self._refresh()
+        if self.app.deck.hand and not self.parent():
+            self._window.add_dock_widget(self, name="Nuclei to look at", area="bottom")
+            self.show()
+        elif not self.app.deck.hand and self.parent():
+            self._window.remove_dock_widget(self)
+
+    def _refresh(self) -> None:
+        deck = self.app.deck
+        if deck.hand is None:
+            return
+        cards = deck.hand.cards
+        for row, card in enumerate(cards):
+            self.strip.item(row).setText(f"✓ {card.answer}" if card.answer else card.caption or "?")
+        self.strip.setCurrentRow(deck.index if deck.listening else -1)
+        sided = cards[0].before != cards[0].after
+        self.before.setVisible(sided)
+        self.after.setVisible(sided)
+        keys = [f"{key} {self.app.labelling.class_for_key(key)}" for key in self._keys()]
+        hint = f"Press {'B before, A after, ' * sided}{', '.join(keys)}; S skips."
+        if not deck.listening:
+            finished = all(card.answer for card in cards)
+            hint = "All answered. Press Learn." if finished else "Click a picture to answer it."
+        self.title.setText(f"{deck.hand.title}  {hint}")
+
+    def _keys(self) -> list[int]:
+        return [key for key in (*range(1, 10), 0) if self.app.labelling.class_for_key(key)]
+
+
+def _icon(rgb: Pixels) -> QIcon:
+    height, width, _ = rgb.shape
+    image = QImage(rgb.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+    icon = QIcon(QPixmap.fromImage(image))
+    icon.addPixmap(QPixmap.fromImage(image), QIcon.Mode.Selected)  # Untinted.
+    return icon

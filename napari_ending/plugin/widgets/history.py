@@ -1,0 +1,56 @@
+"""The History tab: every model version, and the way back to it."""
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
+
+from napari_ending.core.errors import EndingError
+from napari_ending.core.project.versions import Status
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.widgets.parts import Panel
+
+
+class HistoryTab(Panel):
+    def __init__(self, app: App) -> None:
+        super().__init__(app)
+        self.list = QListWidget()
+        self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.list.setWordWrap(True)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setStyleSheet("QListWidget::item { min-height: 34px }")
+        self.go = self.button(
+            "Return to it",
+            "Make the selected version the current one. No version or label is lost.",
+            lambda: app.history.go_to(self._selected()),
+        )
+        self.compare = self.button(
+            "Compare with it",
+            "Use the selected version as before, under Changes and Scores.",
+            lambda: app.history.compare_with(self._selected()),
+        )
+        self.column.addWidget(self.list, 1)
+        self.row(self.go, self.compare)
+        app.history.compared.connect(self._refresh)
+        self._refresh()
+
+    def _selected(self) -> int:
+        if not self.list.selectedItems():
+            raise EndingError("Select a version in the list first.")
+        return self.list.selectedItems()[0].data(Qt.ItemDataRole.UserRole)
+
+    def _refresh(self) -> None:
+        history = self.app.history
+        roles = {history.before.number: "before", history.after.number: "current"}
+        self.list.clear()
+        for version in reversed(self.app.bench.project.versions.all()):
+            notes = [
+                version.parent and f"built on v{version.parent}",
+                f"{version.created.astimezone():%d %b %H:%M}",
+                version.status == Status.DISCARDED and "discarded",
+                roles.get(version.number),
+            ]
+            about = " · ".join(note for note in notes if isinstance(note, str))
+            item = QListWidgetItem(f"{version.name}: {version.summary}\n{about}", self.list)
+            item.setData(Qt.ItemDataRole.UserRole, version.number)
+            font = item.font()
+            font.setBold(version.number == history.after.number)
+            item.setFont(font)

@@ -1,0 +1,111 @@
+"""Step 1 of the panel: which image, and at what scale."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from magicgui import widgets
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QMenu
+
+from napari_ending.core.exchange.label_files import READERS
+from napari_ending.core.images.paths import IMAGE_SUFFIXES
+from napari_ending.core.images.pixel_size import PLAUSIBLE_MPP
+from napari_ending.core.project.images import ImageUnavailable
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.widgets import dialogs
+from napari_ending.plugin.widgets.parts import Panel, heading, plain_label
+
+_IMAGES = dialogs.patterns("Images", IMAGE_SUFFIXES)
+
+
+class ImagesPanel(Panel):
+    def __init__(self, app: App, draw_region: Callable[[], None]) -> None:
+        super().__init__(app)
+        self._draw_region = draw_region
+        browser = app.browser
+        self.open = self.menu_button("Open ▾", "Add images, or labels for them.", self._fill_open)
+        self.choice = QComboBox()
+        self.choice.setToolTip("The project's images. Page Up and Page Down turn through them.")
+        self.choice.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.choice.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        self.choice.activated.connect(lambda _: browser.show_id(self.choice.currentData()))
+        self.row(heading("1 Image"), self.choice, self.open, stretch=1)
+
+        self.scale = plain_label()
+        self.tools = self.menu_button(
+            "Tools ▾", "Pixel size, regions and whole slides.", self._fill_tools
+        )
+        self.relink = self.button(
+            "Relink…", "Choose the file that this image is now.", self._relink
+        )
+        self._about = self.row(self.scale, self.relink, self.tools, stretch=0)
+
+        low, high = PLAUSIBLE_MPP
+        self.mpp = widgets.FloatSpinBox(value=0.25, min=low, max=high, step=0.0001)
+        self.mpp.tooltip = "Micrometres per pixel: near 0.25 for a 40x scan, and 0.5 for 20x."
+        self.mpp.native.setSuffix(" µm/px")
+        self.whole_folder = widgets.CheckBox(value=True, text="Whole folder")
+        self.whole_folder.tooltip = "Also for the images beside this one that record no pixel size."
+        self.set_mpp = self.button("Set", "Use this pixel size.", self._set_mpp)
+        self._question = self.row(
+            self.mpp.native, self.whole_folder.native, self.set_mpp, stretch=0
+        )
+        browser.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        browser = self.app.browser
+        self.choice.clear()
+        for entry in self.app.bench.project.images.all():
+            self.choice.addItem(entry.name, entry.id)
+        self.choice.setCurrentIndex(self.choice.findData(browser.entry and browser.entry.id))
+        size = browser.specimen and browser.specimen.slide.pixel_size
+        self.scale.setText(str(size or "A 40x scan is near 0.25, a 20x scan near 0.5."))
+        if size:
+            self.mpp.value = size.mpp
+        self._about.setVisible(browser.entry is not None)
+        self.scale.setVisible(browser.specimen is not None)
+        self.tools.setVisible(browser.ready is not None)
+        self.relink.setVisible(browser.needs_relink)
+        self._question.setVisible(browser.needs_pixel_size)
+
+    def _set_mpp(self) -> None:
+        self.app.browser.set_pixel_size(self.mpp.value, self.whole_folder.value)
+        self._question.hide()
+
+    def _fill_open(self, menu: QMenu) -> None:
+        browser, labelling = self.app.browser, self.app.labelling
+        labels = dialogs.patterns("Labels", READERS)
+        for text, action in {
+            "Images…": lambda: dialogs.files(self, "Open images", _IMAGES, browser.open),
+            "A folder of images…": lambda: dialogs.folder(
+                self, "Open a folder of images", lambda folder: browser.open([folder])
+            ),
+            "Labels for this image…": lambda: dialogs.file(
+                self, "Import labels", labels, labelling.import_file
+            ),
+            "A folder of labels…": lambda: dialogs.folder(
+                self, "Import a folder of labels", labelling.import_folder
+            ),
+        }.items():
+            self.entry(menu, text, action)
+
+    def _fill_tools(self, menu: QMenu) -> None:
+        self.entry(menu, "Change the pixel size", self._question.show)
+        self.entry(menu, "Draw a region", self._draw_region)
+        where = "the regions" if self.app.browser.regions else "the whole image"
+        self.entry(menu, f"Find nuclei in {where}", self.app.survey.run_all)
+
+    def _relink(self) -> None:
+        browser = self.app.browser
+
+        def relink(path: Path) -> None:
+            try:
+                browser.relink(path)
+            except ImageUnavailable as error:
+                question = f"{error} Its labels may no longer lie on nuclei. Use it anyway?"
+                dialogs.confirm(self, question, lambda: browser.relink(path, even_if_changed=True))
+
+        dialogs.file(self, "Find the image", _IMAGES, relink)

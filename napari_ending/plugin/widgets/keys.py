@@ -1,0 +1,54 @@
+"""The keyboard. These keys work anywhere in the window, ahead of napari's own."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from qtpy.QtGui import QKeySequence, QShortcut
+from qtpy.QtWidgets import QMessageBox, QWidget
+
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.widgets.parts import Panel
+
+_HELP = {
+    "Click": "Label a nucleus with the chosen class",
+    "Right-click": "Remove a label",
+    "1 to 9": "Choose a class, or answer the gallery",
+    "0": "Not a nucleus",
+    "Q": "Choose no class, so that clicks do nothing",
+    "Ctrl+Z, Ctrl+Shift+Z": "Undo, redo",
+    "L": "Learn",
+    "F": "Flick between before and after",
+    "C": "Show only the changed nuclei",
+    "B, A": "In the gallery: before was right, after is right",
+    "S": "In the gallery: skip",
+    "Page Up, Page Down": "Previous image, next image",
+}
+
+
+def bind_keys(panel: Panel) -> None:
+    """The keys last as long as `panel` is on screen."""
+    for key, action in _actions(panel.app).items():
+        QShortcut(QKeySequence(key), panel).activated.connect(panel.guarded(action))
+
+
+def show_keys(parent: QWidget) -> None:
+    rows = "".join(f"<tr><td><b>{k}</b></td><td>{what}</td></tr>" for k, what in _HELP.items())
+    QMessageBox.about(parent, "Keys", f'<table cellpadding="3">{rows}</table>')
+
+
+def _actions(app: App) -> dict[str, Callable[[], Any]]:
+    return {
+        **{str(key): partial(app.press_number, key) for key in range(10)},
+        "Q": partial(app.labelling.choose, None),
+        "Ctrl+Z": app.undo,
+        "Ctrl+Shift+Z": app.labelling.redo,
+        "L": app.history.learn,
+        "F": partial(app.survey.toggle, "showing_before"),
+        "C": partial(app.survey.toggle, "changed_only"),
+        "B": partial(app.deck.side_with, "before"),
+        "A": partial(app.deck.side_with, "after"),
+        "S": lambda: app.deck.select(app.deck.index + 1),
+        "PgUp": partial(app.browser.turn, -1),
+        "PgDown": partial(app.browser.turn, 1),
+    }

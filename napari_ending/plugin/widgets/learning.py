@@ -1,0 +1,66 @@
+"""Step 3 of the panel: Learn, the verdict on a step, and the progress of any slow work."""
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QProgressBar, QSizePolicy
+from superqt import QElidingLabel
+
+from napari_ending.core.project.versions import Status
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.widgets.parts import Panel, heading
+
+
+class LearningPanel(Panel):
+    def __init__(self, app: App) -> None:
+        super().__init__(app)
+        bench, history = app.bench, app.history
+        self.learn = self.button("Learn", "Teach the model all your labels (L).", history.learn)
+        self.learn.setStyleSheet("font-weight: bold")
+        self.keep = self.button("Keep", "Accept the last step.", history.keep)
+        self.discard = self.button(
+            "Discard", "Go back to the model before the last step. Labels stay.", history.discard
+        )
+        self.row(heading("3 Teach"), self.learn, self.keep, self.discard, stretch=1)
+
+        self.status = QElidingLabel()
+        self.status.setTextFormat(Qt.TextFormat.PlainText)
+        self.status.setElideMode(Qt.TextElideMode.ElideMiddle)
+        self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.bar = QProgressBar()
+        self.bar.setTextVisible(False)
+        self.bar.setFixedSize(60, 10)
+        self.cancel = self.button("Cancel", "Stop. Nothing will have changed.", self._cancel)
+        self.row(self.status, self.bar, self.cancel, stretch=0).setFixedHeight(24)
+
+        self._lanes = (bench.task, app.deck.lane, app.survey.lane)
+        for lane in self._lanes:
+            lane.changed.connect(self._show_progress)
+        bench.device_changed.connect(self._show_progress)
+        for signal in (bench.model_changed, bench.labels_changed):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _cancel(self) -> None:
+        self.app.bench.task.cancel()
+        self.app.deck.lane.cancel()
+
+    def _refresh(self) -> None:
+        project = self.app.bench.project
+        version = project.versions.current
+        self._can_learn, self._version = project.has_unlearnt_labels, version.name
+        self.keep.setEnabled(version.status == Status.UNREVIEWED)
+        self.discard.setEnabled(version.parent is not None)
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        bench = self.app.bench
+        lane = next((lane for lane in self._lanes if lane.busy and lane.activity), None)
+        self.learn.setEnabled(self._can_learn and not bench.task.busy)
+        self.bar.setVisible(lane is not None)
+        self.cancel.setVisible(bench.task.busy or self.app.deck.lane.busy)
+        if lane is None:
+            self.status.setText(f"Model {self._version}, running on the {bench.device}")
+            return
+        self.bar.setValue(round(100 * lane.fraction))
+        left = lane.seconds_left or 0
+        wait = f"{left / 60:.0f} min" if left > 90 else f"{left:.0f} s"
+        self.status.setText(f"{wait} left: " * (left > 3) + lane.activity)

@@ -1,0 +1,117 @@
+"""The plugin's widget. It reads from top to bottom in the order of the work."""
+
+import logging
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from napari import Viewer
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QApplication, QScrollArea, QSizePolicy, QTabWidget
+
+from napari_ending.plugin.canvas.canvas import Canvas
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.widgets.asking import AskTab
+from napari_ending.plugin.widgets.banner import Banner
+from napari_ending.plugin.widgets.changes import ChangesTab
+from napari_ending.plugin.widgets.classes import ClassesPanel
+from napari_ending.plugin.widgets.exporting import ExportTab
+from napari_ending.plugin.widgets.gallery import Gallery
+from napari_ending.plugin.widgets.history import HistoryTab
+from napari_ending.plugin.widgets.images import ImagesPanel
+from napari_ending.plugin.widgets.keys import bind_keys
+from napari_ending.plugin.widgets.learning import LearningPanel
+from napari_ending.plugin.widgets.parts import Panel
+from napari_ending.plugin.widgets.project_bar import ProjectBar
+from napari_ending.plugin.widgets.scores import ScoresTab
+
+_WIDTH_PX = 340
+
+_left_open: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
+"""By window, the project of a widget that was closed, for the next one to carry on with."""
+
+
+class EndingWidget(QScrollArea):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        # napari hands plugins a proxy, whose layers would not be identical to our references.
+        self._viewer: Viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.app = app = App()
+        self.canvas = Canvas(self._viewer, app)
+        self._lay_out()
+        bind_keys(self.body)
+        self.gallery = Gallery(app, self._viewer.window)
+        app.history.learnt.connect(self._show_changes)
+
+        self._release = _Release(app, self.canvas, self.banner.log_handler)
+        self.destroyed.connect(self._release.run)
+        QApplication.instance().aboutToQuit.connect(self._release.run)
+        folder = _left_open.pop(self._viewer.window, None)
+        if folder and folder.exists():  # An unnamed project without labels is cleared away.
+            with app.bench.reporting():
+                app.bench.open_project(folder)
+        self.canvas.adoption.adopt_present()
+
+    def sizeHint(self) -> QSize:
+        return QSize(_WIDTH_PX, 600)
+
+    def event(self, event: QEvent) -> bool:
+        # napari closes a plugin's dock by taking the widget out of it.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.shut_down()
+        return super().event(event)
+
+    def shut_down(self) -> None:
+        if not self._release.done:
+            self.app.deck.put_away()
+            self.canvas.clear()
+            self.canvas.stage.show(None, self.canvas.adoption.layer_of(self.app.browser.entry))
+            if self.app.bench.project.images.all():
+                _left_open[self._viewer.window] = self.app.bench.project.folder
+            self._release.run()
+
+    def _lay_out(self) -> None:
+        app = self.app
+        self.project, self.banner = ProjectBar(app), Banner(app)
+        self.images = ImagesPanel(app, self.canvas.regions.start_drawing)
+        self.classes, self.learning = ClassesPanel(app), LearningPanel(app)
+        self.ask, self.changes, self.scores = AskTab(app), ChangesTab(app), ScoresTab(app)
+        self.history, self.export = HistoryTab(app), ExportTab(app)
+        self.tabs = QTabWidget()
+        self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; min-width: 0 }")
+        tabs = (self.ask, self.changes, self.scores, self.history, self.export)
+        for name, tab in zip(("Ask", "Changes", "Scores", "History", "Export"), tabs, strict=True):
+            tab.column.setContentsMargins(2, 4, 2, 2)
+            self.tabs.addTab(tab, name)
+
+        self.body = Panel(app)
+        self.body.column.setContentsMargins(4, 2, 4, 2)
+        for panel in (self.project, self.banner, self.images, self.classes, self.learning):
+            self.body.column.addWidget(panel)
+        self.body.column.addWidget(self.tabs, 1)
+        self.setWidget(self.body)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QScrollArea.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMinimumWidth(_WIDTH_PX)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+
+    def _show_changes(self) -> None:
+        if self.tabs.currentWidget() is not self.scores:
+            self.tabs.setCurrentWidget(self.changes)
+
+
+class _Release:
+    """Frees the project and the threads, once. It outlives the widget, so it touches none."""
+
+    def __init__(self, app: App, canvas: Canvas, log_handler: logging.Handler) -> None:
+        self.done = False
+        self._app, self._canvas, self._log_handler = app, canvas, log_handler
+        logging.getLogger("napari_ending.core").addHandler(log_handler)
+
+    def run(self) -> None:
+        if not self.done:
+            self.done = True
+            logging.getLogger("napari_ending.core").removeHandler(self._log_handler)
+            self._canvas.detach()
+            self._app.bench.close()
