@@ -25,7 +25,8 @@ def trained(recipe_name, name=None, steps=None, **network):
 
 
 def record(name, results):
-    text = json.dumps(results, indent=1)
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: round(float(text), 4))
+    text = json.dumps(rounded, indent=1)
     (HERE / "results").mkdir(exist_ok=True)
     (HERE / "results" / f"{name}.json").write_text(text + "\n")
     print(text)

@@ -20,7 +20,7 @@ _MAX_NAME_LENGTH = 80
 # None is pink or purple, which vanish on H&E. The first six differ in lightness as well as in
 # hue, so they stay apart with red-green colour blindness.
 _PALETTE = (
-    *("#ff7a00", "#00e5ff", "#008a3e", "#ffff00", "#0040ff", "#000000", "#9dff8a", "#d10000"),
+    *("#ff6600", "#00d5ff", "#ffee00", "#00b578", "#0040ff", "#000000", "#9dff8a", "#ffb066"),
     *("#7a4a00", "#00ff00", "#007f9e", "#b5a600"),
 )
 

@@ -14,7 +14,7 @@ def start_demo(widget: EndingWidget) -> "Invitation":
     app = widget.app
     app.bench.new_project(remove_class(load_model(), "inflammatory"))
     app.labelling.add_class(_CLASS)
-    app.browser.open([samples.STROMA, samples.NEST])
+    app.browser.open([samples.NEST, samples.STROMA])
     invitation = Invitation(app)
     widget.body.column.insertWidget(widget.body.column.indexOf(widget.learning), invitation)
     return invitation

@@ -23,5 +23,6 @@ def open_demo() -> Callable[[], None]:
 
     viewer = napari.Viewer(title="napari-ending demo")
     _, widget = viewer.window.add_plugin_dock_widget("napari-ending", "Teach a nucleus class")
+    widget.window().showMaximized()
     start_demo(widget)
     return napari.run

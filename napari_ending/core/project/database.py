@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_ending.core.errors import EndingError
+from napari_ending.core.files import check_writable
 
 FORMAT_VERSION = 1
 FILE_NAME = "project.sqlite"
@@ -23,8 +24,8 @@ CREATE TABLE labels (
     image INTEGER NOT NULL REFERENCES images, class INTEGER NOT NULL REFERENCES classes,
     x REAL NOT NULL, y REAL NOT NULL, source INTEGER NOT NULL, deleted INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX labels_by_image ON labels (image, deleted);
-CREATE INDEX labels_by_class ON labels (deleted, class, id);
+CREATE INDEX labels_by_image ON labels (deleted, image, class, id);
+CREATE INDEX labels_by_class ON labels (deleted, class);
 CREATE TABLE regions (
     image INTEGER NOT NULL REFERENCES images, name TEXT NOT NULL, wkb BLOB NOT NULL
 );
@@ -54,6 +55,7 @@ class Database:
         self.folder = folder
         if not create and not (folder / FILE_NAME).is_file():
             raise EndingError(f"{folder} is not a project: it has no {FILE_NAME}.")
+        check_writable(folder)
         with self._explained():
             self._connection = sqlite3.connect(
                 folder / FILE_NAME, timeout=0, isolation_level=None, check_same_thread=False

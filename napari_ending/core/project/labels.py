@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from napari_ending.core.classes import class_key
+from napari_ending.core.digests import digest_of
 from napari_ending.core.labels import Label
 from napari_ending.core.memory import Source
 from napari_ending.core.project.database import Database
 
-NO_LABELS = "0:0"
+NO_LABELS = ""
 
 
 class Edit(NamedTuple):
@@ -70,11 +71,14 @@ class LabelTable:
         return tally
 
     def digest(self) -> str:
-        """Changes whenever the set of labels does."""
-        return self._database.value(
-            "SELECT COUNT(*) || ':' || IFNULL(SUM(id % 1000000007), 0) FROM labels "
-            "WHERE deleted = 0"
+        """Changes whenever the labels in use do, or the scale or pixels of an image with any."""
+        classes = ",".join(map(str, self._class_names()))
+        rows = self._database.rows(
+            "SELECT digest, mpp, total FROM images JOIN (SELECT image, SUM(id % 1000000007) AS "
+            f"total FROM labels WHERE deleted = 0 AND class IN ({classes}) GROUP BY image) "
+            "ON image = images.id ORDER BY image"
         )
+        return digest_of(map(str, rows)) if rows else NO_LABELS
 
     def _select(self, condition: str, *values: int) -> dict[int, list[Label]]:
         names, sources = self._class_names(), {source.value: source for source in Source}

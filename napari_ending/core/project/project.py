@@ -99,7 +99,13 @@ class Project:
         edited = (
             merge_classes(model, old.name, into.name) if into else remove_class(model, old.name)
         )
-        self.versions.add(edited, version.number, Status.UNREVIEWED, fates, version.labels_digest)
+        up_to_date = not self.has_unlearnt_labels
+        with self.transaction():
+            added = self.versions.add(
+                edited, version.number, Status.UNREVIEWED, fates, version.labels_digest
+            )
+            if up_to_date:
+                self.versions.set_labels_digest(added.number, self.labels.digest())
 
     def add_labels(
         self, image: int, labels: Sequence[Label], replacing: Sequence[int] = ()

@@ -28,7 +28,7 @@ class Snapshot:
     open_image: Callable[[ImageEntry], Specimen]
 
     def lessons(self, progress: Progress = silent, strict: bool = True) -> dict[ImageEntry, Lesson]:
-        """An image that cannot be used is left out, or is an error if `strict` and it has labels."""
+        """An unusable image is left out, or is an error if `strict` and it has labels."""
         lessons = {}
         for entry, labels in track(self.labels.items(), "Opening images", progress):
             try:

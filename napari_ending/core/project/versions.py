@@ -117,6 +117,9 @@ class VersionTable:
             self._update(version.number, status=Status.DISCARDED)
             self.keep(version.parent or version.number)
 
+    def set_labels_digest(self, number: int, digest: str) -> None:
+        self._update(number, labels_digest=digest)
+
     def set_fates(self, number: int, fates: Fates) -> None:
         self._update(number, fates=json.dumps(list(fates.items())))
 

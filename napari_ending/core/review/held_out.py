@@ -46,7 +46,7 @@ def hold_out(model: Model, evidence: Evidence, progress: Progress = silent) -> H
 
     for fold in track(np.unique(folds[label]), "Cross-validating", progress):
         rest = memory[np.delete(np.arange(len(memory)), entries[entry[folds[label] == fold]])]
-        heads, tested = refit(model.heads, memory, rest), folds == fold
+        heads, tested = refit(model.heads, memory, rest), np.unique(label[folds[label] == fold])
         channel[tested], confidence[tested] = heads.classify(prototypes[tested])
         alive = [-1, *heads.first_channel.tolist(), *heads.taught_channel.tolist()]
         measured[tested] = np.isin(truth[tested], alive)

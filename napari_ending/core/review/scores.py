@@ -72,7 +72,7 @@ def describe_spot_check(verdicts: Sequence[bool], asked: int) -> str:
     if share is None:
         return ""
     result = (
-        f"Random check: the model was right about {sum(verdicts)} of {share.n} nuclei that it found, "
+        f"Random check: the model was right about {sum(verdicts)} of {share.n} nuclei, "
         f"{share.value:.0%} (95% interval {share.low:.0%} to {share.high:.0%})."
     )
     unanswered = f" {asked - share.n} are unanswered; leaving out hard ones flatters the figure."

@@ -1,11 +1,12 @@
 """Keeps the viewer in step with the state, and turns clicks on it into labels."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from napari import Viewer
 from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QMainWindow
 
 from napari_ending.core.classes import RESERVED
 from napari_ending.plugin.canvas.adoption import Adoption
@@ -24,8 +25,8 @@ _RIGHT_BUTTON = 2
 
 
 class Canvas:
-    def __init__(self, viewer: Viewer, app: App) -> None:
-        self._viewer, self._app = viewer, app
+    def __init__(self, viewer: Viewer, app: App, window: Callable[[], QMainWindow]) -> None:
+        self._viewer, self._app, self._window = viewer, app, window
         self.stage = Stage(viewer)
         # A plain function, since napari copies a layer's metadata when it duplicates the layer.
         self.overlays = Overlays(
@@ -95,6 +96,7 @@ class Canvas:
             self.overlays.restore()
             self._show_regions()
             self._show_labels()
+            self._viewer.layers.selection.active = self.stage.image
 
     def _show_labels(self) -> None:
         project, ready = self._app.bench.project, self._app.browser.ready
@@ -112,7 +114,7 @@ class Canvas:
 
     def _show_second(self, wanted: bool) -> None:
         if wanted and not self.second:
-            self.second = SecondView(self._viewer, self.stage)
+            self.second = SecondView(self.stage, self._window())
         elif self.second and not wanted:
             self.second.close()
             self.second = None

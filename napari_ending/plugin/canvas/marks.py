@@ -31,8 +31,8 @@ class Marks:
                     units=stage.units,
                     size=_DOT_UM / mpp,
                     border_color="black",
-                    border_width=0.15,
-                    canvas_size_limits=(8, 14),
+                    border_width=0.08,
+                    canvas_size_limits=(7, 10),
                 )
             )
         colours = {c.name: (*np.divide(c.rgb, 255), 1) for c in classes}

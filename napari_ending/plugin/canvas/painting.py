@@ -62,14 +62,16 @@ def paint_outlines(
     bold: bool,
 ) -> Pixels:
     picture, (local, seen) = frame.blank(), frame.place(xy)
-    close = frame.pixel_um < 0.4
+    close = frame.pixel_um < 0.22
     polygons = outlines.vertices(local[seen] - 0.5, radii[seen].astype(np.float32) / frame.step)
-    fixed = (polygons[:, :: 1 if close else 2] * 2**_BITS).astype(np.int32)
+    fixed = (polygons[:, :: 1 if frame.pixel_um < 0.5 else 2] * 2**_BITS).astype(np.int32)
     for value in np.unique(channel[seen]).tolist():
         own, rgb = list(fixed[channel[seen] == value]), classes[value].rgb
         if bold:  # A tint sets a new class apart by more than its colour.
-            cv2.fillPoly(picture, own, (*rgb, 60), shift=_BITS)
-        cv2.polylines(picture, own, True, (*rgb, 255), 1 + close, cv2.LINE_AA, _BITS)
+            cv2.fillPoly(picture, own, (*rgb, 90), shift=_BITS)
+        # Smoothing would leave a line one pixel wide too dim to read its colour.
+        width, style = (2, cv2.LINE_AA) if close else (1, cv2.LINE_8)
+        cv2.polylines(picture, own, True, (*rgb, 255), width, style, _BITS)
     return picture
 
 

@@ -1,10 +1,9 @@
 """A second canvas for the earlier model, beside napari's own and sharing its camera."""
 
-from napari import Viewer
 from napari.components import Camera, ViewerModel
 from napari.layers import Image
 from napari.qt import QtViewer
-from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QMainWindow
 
 from napari_ending.plugin.canvas.overlays import Overlays
 from napari_ending.plugin.canvas.stage import Stage
@@ -12,16 +11,14 @@ from napari_ending.plugin.file_io import layer_data
 
 
 class SecondView:
-    def __init__(self, viewer: Viewer, main: Stage) -> None:
+    def __init__(self, main: Stage, window: QMainWindow) -> None:
         assert main.slide and main.image
-        self._viewer = viewer
         self.stage = Stage(ViewerModel(title="Before"))
         self._widget = QtViewer(self.stage.viewer)
-        width = viewer.canvas.size[1]
-        self._dock = viewer.window.add_dock_widget(
-            self._widget, name="Before", area="right", add_vertical_stretch=False
-        )
-        self._place(width // 2)
+        # Not a dock: only in the central area do the two canvases share the width evenly.
+        self._row = window.centralWidget().layout()
+        self._row.insertWidget(0, self._widget, 1)
+        self._row.setStretch(1, 1)
 
         data, options, _ = layer_data(main.slide)
         centres = main.to_world @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
@@ -30,7 +27,7 @@ class SecondView:
         self.overlays = Overlays(self.stage, {})
         self.overlays.restore()
 
-        self._cameras = viewer.scene.camera, self.stage.viewer.scene.camera
+        self._cameras = main.viewer.scene.camera, self.stage.viewer.scene.camera
         self._linking = False
         self._follow_main()
         self._cameras[0].events.connect(self._follow_main)
@@ -40,17 +37,8 @@ class SecondView:
         self._cameras[0].events.disconnect(self._follow_main)
         self._cameras[1].events.disconnect(self._follow_second)
         self.stage.viewer.layers.clear()
-        if self._widget.parent():  # Unless the user has closed the dock.
-            self._viewer.window.remove_dock_widget(self._dock)
+        self._row.removeWidget(self._widget)
         self._widget.close()
-
-    def _place(self, width: int) -> None:
-        """In a column of its own, between the layer list and the main canvas."""
-        window = self._dock.parentWidget()
-        window.addDockWidget(
-            Qt.DockWidgetArea.LeftDockWidgetArea, self._dock, Qt.Orientation.Horizontal
-        )
-        window.resizeDocks([self._dock], [width], Qt.Orientation.Horizontal)
 
     def _follow_main(self) -> None:
         self._copy(*self._cameras)

@@ -52,7 +52,13 @@ class Stage:
 
     def caption(self, text: str) -> None:
         self.viewer.canvas.overlays.text.update(
-            {"text": text, "visible": bool(text), "box": True, "font_size": 14}
+            {
+                "text": text,
+                "visible": bool(text),
+                "box": True,
+                "font_size": 12,
+                "position": "top_left",
+            }
         )
 
     def holds(self, layer: Layer | None) -> bool:

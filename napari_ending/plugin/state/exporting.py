@@ -41,7 +41,7 @@ class Exporting:
         )
 
     def model(self, path: Path) -> None:
-        project = self._bench.project
+        project, path = self._bench.project, path if path.suffix else path.with_suffix(".ending")
         model = project.exportable_model()
         note = " It has not learnt your latest labels." * project.has_unlearnt_labels
         self._bench.start(

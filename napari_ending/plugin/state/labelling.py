@@ -8,7 +8,7 @@ import numpy as np
 from psygnal import Signal
 
 from napari_ending.core import outlines
-from napari_ending.core.classes import NOT_A_NUCLEUS, NucleusClass, checked_name
+from napari_ending.core.classes import NOT_A_NUCLEUS, RESERVED, NucleusClass, checked_name
 from napari_ending.core.clicks import CLICK_TOLERANCE_UM
 from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.annotations import Annotations
@@ -157,5 +157,5 @@ class Labelling:
         self._done, self._undone = [], []
 
     def _check_active(self) -> None:
-        if self.active not in (None, NOT_A_NUCLEUS, *(c.name for c in self._bench.project.classes)):
+        if self.active not in (None, *(c.name for c in (*RESERVED, *self._bench.project.classes))):
             self.choose(None)

@@ -22,14 +22,13 @@ class Banner(Panel):
         self.next_step.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 10)
         self.notice.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.column.addWidget(self.next_step)
-        self.column.addWidget(self.notice)
         app.bench.notice.connect(self._show_notice)
         for signal in (
             *(app.bench.model_changed, app.bench.labels_changed, app.browser.changed),
             *(app.labelling.active_changed, app.survey.scanned),
         ):
             signal.connect(self._refresh)
-        self._show_notice("", False)
+        self.notice.hide()
         self._refresh()
 
         # The core's warnings come from worker threads; a Qt signal brings them to this one.

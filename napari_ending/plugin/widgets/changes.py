@@ -43,7 +43,9 @@ class ChangesTab(Panel):
         self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.table.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
         self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.table.setStyleSheet("QHeaderView::section { padding: 1px 2px }")
+        self.table.setStyleSheet(
+            "QHeaderView::section { padding: 0 2px } QTableView::item { padding: 0 }"
+        )
         self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.table.horizontalHeader().setMinimumSectionSize(36)
         self.table.verticalHeader().setMinimumSectionSize(18)

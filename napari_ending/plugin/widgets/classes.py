@@ -6,12 +6,12 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QHeaderView, QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem
 
 from napari_ending.core.classes import RESERVED, NucleusClass
-from napari_ending.core.network.channels import BACKGROUND
+from napari_ending.core.network.channels import BACKGROUND, UNSEEN
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.parts import Panel, heading, swatch
 
-_ROWS_SHOWN = 6
+_ROWS_SHOWN = 7
 _NAME, _KEY, _TALLY = range(3)
 
 
@@ -31,7 +31,7 @@ class ClassesPanel(Panel):
         self.list = QTreeWidget()
         self.list.setToolTip(
             "Choose a class, then click its nuclei.\nRight-click a class to rename, recolour, "
-            "merge or remove it.\nWhite outlines are nuclei that fit no class."
+            "merge or remove it."
         )
         self.list.setColumnCount(3)
         self.list.setHeaderHidden(True)
@@ -97,7 +97,11 @@ class ClassesPanel(Panel):
     def _refresh(self) -> None:
         project, labelling = self.app.bench.project, self.app.labelling
         tally, known = project.labels.tally(), [*project.model.classes, *RESERVED]
-        keyed = [*enumerate(project.classes, 1), (0, RESERVED[BACKGROUND])]
+        keyed = [
+            *enumerate(project.classes, 1),
+            (0, RESERVED[BACKGROUND]),
+            (None, RESERVED[UNSEEN]),
+        ]
         # Rows are reused, since this runs inside the click that chose one.
         while self.list.topLevelItemCount() > len(keyed):
             self.list.takeTopLevelItem(0)
@@ -107,7 +111,7 @@ class ClassesPanel(Panel):
             item.setData(_NAME, Qt.ItemDataRole.UserRole, c.name)
             item.setIcon(_NAME, swatch(c.colour))
             item.setText(_NAME, c.name if c in known else f"{c.name} (to learn)")
-            item.setText(_KEY, f"key {key}" if key < 10 else "")
+            item.setText(_KEY, f"key {key}" if key in range(10) else "")
             item.setText(_TALLY, f"{tally[c.name]:,} label{'s' * (tally[c.name] != 1)}")
             item.setTextAlignment(
                 _TALLY, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter

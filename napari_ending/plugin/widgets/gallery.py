@@ -7,7 +7,7 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from napari_ending.core.images.level import Pixels
 from napari_ending.plugin.state.app import App
-from napari_ending.plugin.widgets.parts import Panel, plain_label
+from napari_ending.plugin.widgets.parts import Panel, main_window, plain_label
 
 _PICTURE_PX = 112
 _CAPTION_PX = 34
@@ -17,6 +17,7 @@ class Gallery(Panel):
     def __init__(self, app: App, window: Window) -> None:
         super().__init__(app)
         self._window = window
+        self.column.setContentsMargins(2, 0, 6, 0)
         deck = app.deck
         self.title = plain_label()
         self.before = self.button("Before was right", "Key B.", lambda: self._side_with("before"))
@@ -65,6 +66,9 @@ class Gallery(Panel):
         if self.app.deck.hand and not self.parent():
             self._window.add_dock_widget(self, name="Nuclei to look at", area="bottom")
             self.show()
+            # The strip stops short of the panel, which keeps its full height.
+            corner, area = Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea
+            main_window(self).setCorner(corner, area)
         elif not self.app.deck.hand and self.parent():
             self._window.remove_dock_widget(self)
 

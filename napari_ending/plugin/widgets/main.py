@@ -20,7 +20,7 @@ from napari_ending.plugin.widgets.history import HistoryTab
 from napari_ending.plugin.widgets.images import ImagesPanel
 from napari_ending.plugin.widgets.keys import bind_keys
 from napari_ending.plugin.widgets.learning import LearningPanel
-from napari_ending.plugin.widgets.parts import Panel
+from napari_ending.plugin.widgets.parts import Panel, main_window
 from napari_ending.plugin.widgets.project_bar import ProjectBar
 from napari_ending.plugin.widgets.scores import ScoresTab
 
@@ -36,7 +36,7 @@ class EndingWidget(QScrollArea):
         # napari hands plugins a proxy, whose layers would not be identical to our references.
         self._viewer: Viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.app = app = App()
-        self.canvas = Canvas(self._viewer, app)
+        self.canvas = Canvas(self._viewer, app, lambda: main_window(self))
         self._lay_out()
         bind_keys(self.body)
         self.gallery = Gallery(app, self._viewer.window)
@@ -76,9 +76,10 @@ class EndingWidget(QScrollArea):
         self.classes, self.learning = ClassesPanel(app), LearningPanel(app)
         self.ask, self.changes, self.scores = AskTab(app), ChangesTab(app), ScoresTab(app)
         self.history, self.export = HistoryTab(app), ExportTab(app)
-        self.tabs = QTabWidget()
+        self.tabs = _Tabs()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; min-width: 0 }")
+        self.tabs.setMinimumHeight(170)
         tabs = (self.ask, self.changes, self.scores, self.history, self.export)
         for name, tab in zip(("Ask", "Changes", "Scores", "History", "Export"), tabs, strict=True):
             tab.column.setContentsMargins(2, 4, 2, 2)
@@ -89,6 +90,8 @@ class EndingWidget(QScrollArea):
         for panel in (self.project, self.banner, self.images, self.classes, self.learning):
             self.body.column.addWidget(panel)
         self.body.column.addWidget(self.tabs, 1)
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.body.column.addWidget(self.banner.notice)  # Last, so that it moves no button.
         self.setWidget(self.body)
         self.setWidgetResizable(True)
         self.setFrameShape(QScrollArea.Shape.NoFrame)
@@ -99,6 +102,12 @@ class EndingWidget(QScrollArea):
     def _show_changes(self) -> None:
         if self.tabs.currentWidget() is not self.scores:
             self.tabs.setCurrentWidget(self.changes)
+
+
+class _Tabs(QTabWidget):
+    def hasHeightForWidth(self) -> bool:
+        """Or the panel would scroll to give the tallest tab all the room that it would like."""
+        return False
 
 
 class _Release:

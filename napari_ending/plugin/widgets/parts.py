@@ -6,7 +6,15 @@ from typing import Any
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
-from qtpy.QtWidgets import QHBoxLayout, QLabel, QMenu, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QHBoxLayout,
+    QLabel,
+    QMainWindow,
+    QMenu,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_ending.plugin.state.app import App
 
@@ -62,6 +70,13 @@ class Panel(QWidget):
             layout.addWidget(widget, stretch in (None, index))
         self.column.addWidget(row)
         return row
+
+
+def main_window(widget: QWidget) -> QMainWindow:
+    """napari's window, even while `widget` floats outside it."""
+    while not isinstance(widget, QMainWindow):
+        widget = widget.parentWidget()
+    return widget
 
 
 def plain_label(text: str = "") -> QLabel:

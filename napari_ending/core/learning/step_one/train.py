@@ -1,7 +1,9 @@
 """Step 1: train the whole network on labelled folders."""
 
 import time
+from collections import deque
 from pathlib import Path
+from statistics import fmean
 
 import torch
 
@@ -15,7 +17,7 @@ from napari_ending.core.learning.step_one.recipe import Recipe, read_recipe
 from napari_ending.core.learning.step_one.trainer import Trainer
 from napari_ending.core.model import Model, Step
 from napari_ending.core.network.network import Network
-from napari_ending.core.progress import Progress, silent
+from napari_ending.core.progress import Cancelled, Progress, silent
 
 _CHECKPOINT_EVERY_S = 60
 
@@ -54,12 +56,19 @@ def _train_network(
         torch.manual_seed(schedule.seed + trainer.step)
         return trainer.update(batches.draw(trainer.step, size), device)
 
-    saved_at, losses = -torch.inf, []
-    while trainer.step < schedule.steps:
-        losses = [*losses[-99:], device.attempt(update, schedule.batch)]
-        due = time.monotonic() - saved_at > _CHECKPOINT_EVERY_S or trainer.step == schedule.steps
-        if checkpoint and due:
+    def save() -> float:
+        if checkpoint:
             trainer.save(checkpoint)
-            saved_at = time.monotonic()
-        progress(f"Training, loss {sum(losses) / len(losses):.2f}", trainer.step / schedule.steps)
+        return time.monotonic()
+
+    saved_at, losses = time.monotonic(), deque[float](maxlen=100)
+    while trainer.step < schedule.steps:
+        losses.append(device.attempt(update, schedule.batch))
+        if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S or trainer.step == schedule.steps:
+            saved_at = save()
+        try:
+            progress(f"Training, loss {fmean(losses):.2f}", trainer.step / schedule.steps)
+        except Cancelled:
+            save()
+            raise
     return trainer.network

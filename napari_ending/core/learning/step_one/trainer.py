@@ -26,7 +26,12 @@ class Trainer:
         self.step = 0
         self._recipe = recipe
         schedule, classes = recipe.schedule, len(recipe.classes)
-        self._network = Network(recipe.network, classes, pretrained=schedule.pretrained)
+        try:
+            self._network = Network(recipe.network, classes, pretrained=schedule.pretrained)
+        except Exception as error:  # timm and the model hub raise many kinds.
+            raise EndingError(
+                f"The encoder {recipe.network.encoder} cannot be built: {error}"
+            ) from error
         outputs = recipe.network.unseen_clusters + 1 + classes
         # These heads only shape the features. The model's are fitted to real proposals later.
         self._heads = nn.Sequential(nn.Dropout(0.2), nn.Linear(self._network.p_out_width, outputs))

@@ -1,0 +1,98 @@
+"""Accuracy against a data set's ground truth. Every figure but PQ pools all the images."""
+
+from collections import Counter
+from statistics import fmean
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial import KDTree
+
+from benchmarks.datasets import MATCH_UM, UNSCORED
+from napari_ending.core import outlines
+from napari_ending.core.nuclei import Nuclei
+from napari_ending.core.prediction import stream_nuclei
+from napari_ending.core.scanner import scanning
+
+
+def predictions(model, images):
+    with scanning(model.network) as scanner:
+        return [Nuclei.joined(list(stream_nuclei(scanner, model, i.specimen))) for i in images]
+
+
+def true_classes(image, found, rename):
+    """For each prediction, the class of the true nucleus paired with it, or the empty string."""
+    radius, paired = MATCH_UM / image.specimen.slide.mpp, np.full(len(found), "", object)
+    near = KDTree(image.xy).sparse_distance_matrix(KDTree(found.xy), radius, output_type="ndarray")
+    cost = np.full((len(image.xy), len(found)), 1e6)
+    cost[near["i"], near["j"]] = near["v"]
+    truth, guess = linear_sum_assignment(cost)
+    within = cost[truth, guess] <= radius
+    paired[guess[within]] = image.classes(rename)[truth[within]]
+    return paired
+
+
+def confusion(images, results, rename):
+    """Counts by (true, predicted) class. The empty string stands for no partner."""
+    counts = Counter()
+    for image, found in zip(images, results, strict=True):
+        paired = true_classes(image, found, rename)
+        counts.update(zip(paired.tolist(), found.classes.tolist(), strict=True))
+        missed = Counter(image.classes(rename).tolist()) - Counter(paired.tolist())
+        counts.update({(name, ""): count for name, count in missed.items()})
+    return counts
+
+
+def detection_f1(counts):
+    paired = sum(n for pair, n in counts.items() if all(pair))
+    return 2 * paired / (paired + counts.total())
+
+
+def class_f1(counts):
+    scored = {pair: n for pair, n in counts.items() if pair[0] != UNSCORED}
+    names = sorted({true for true, _ in scored} - {""})
+    sizes = {name: sum(n * pair.count(name) for pair, n in scored.items()) for name in names}
+    return {name: 2 * counts[name, name] / sizes[name] for name in names}
+
+
+def class_dice(images, results, rename):
+    hits, sizes = Counter(), Counter()
+    names = sorted({name for image in images for name in image.classes(rename).tolist()})
+    for image, found in zip(images, results, strict=True):
+        painted, classes = _painted(image, found), image.classes(rename)
+        for name in names:
+            truth = np.isin(np.arange(2**16), image.ids[classes == name])[image.instances]
+            guess = np.append(False, found.classes == name)[painted]
+            hits[name] += int((truth & guess).sum())
+            sizes[name] += int(truth.sum() + guess.sum())
+    return {name: 2 * hits[name] / sizes[name] for name in names}
+
+
+def panoptic_quality(images, results):
+    qualities = []
+    for image, found in zip(images, results, strict=True):
+        pairs = image.instances.astype(np.int64) * (len(found) + 1) + _painted(image, found)
+        cells = (int(image.instances.max()) + 1, len(found) + 1)
+        overlap = np.bincount(pairs.ravel(), minlength=np.prod(cells)).reshape(cells)
+        true_areas, found_areas = overlap.sum(1)[1:], overlap.sum(0)[1:]
+        iou = overlap[1:, 1:] / np.maximum(true_areas[:, None] + found_areas - overlap[1:, 1:], 1)
+        objects = np.count_nonzero(true_areas) + np.count_nonzero(found_areas)
+        qualities.append(2 * iou[iou > 0.5].sum() / objects)
+    return fmean(qualities)
+
+
+def calibration_error(images, results, rename, only=None):
+    """The gap between confidence and the share that is right, averaged over ten bins."""
+    truth = np.concatenate(
+        [true_classes(i, f, rename) for i, f in zip(images, results, strict=True)]
+    )
+    found = Nuclei.joined(results)
+    use = (truth != UNSCORED) & (found.classes == only if only else True)
+    gaps = (truth == found.classes)[use] - found.confidence[use]
+    bins = (found.confidence[use] * 10).astype(int).clip(max=9)
+    return float(np.abs(np.bincount(bins, gaps)).sum() / use.sum())
+
+
+def _painted(image, found):
+    canvas = np.zeros(image.instances.shape, np.int32)
+    outlines.paint(canvas, found.xy, found.radii.astype(np.float32), np.arange(len(found)) + 1)
+    return canvas

@@ -1,0 +1,74 @@
+"""Tests run on the sample tissue and the bundled model, with no other data."""
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+import napari_ending as ending
+from napari_ending.core import samples
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("NAPARI_ENDING_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture(scope="session")
+def model():
+    return ending.load_model()
+
+
+@pytest.fixture(scope="session")
+def nest():
+    """The tumour nest at 0.5 µm/px: 750 pixels square."""
+    return np.asarray(Image.open(samples.NEST).reduce(2))
+
+
+@pytest.fixture(scope="session")
+def patch(nest):
+    """Tumour, lymphocytes and some stroma, at 0.5 µm/px."""
+    return nest[420:676, 100:420].copy()
+
+
+@pytest.fixture
+def tile(patch, tmp_path):
+    path = tmp_path / "images" / "tile.png"
+    path.parent.mkdir()
+    Image.fromarray(patch).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def patch_nuclei(model, patch):
+    return ending.predict(model, patch, mpp=0.5, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def two_class_model(model):
+    return ending.remove_class(model, "inflammatory")
+
+
+@pytest.fixture(scope="session")
+def clicks(patch_nuclei):
+    """Twenty lymphocytes of the patch, model-labelled."""
+    found = patch_nuclei[(patch_nuclei.classes == "inflammatory") & (patch_nuclei.confidence > 0.6)]
+    chosen = np.random.default_rng(0).permutation(found.xy)[:20]
+    return [(x, y, "lymphocyte") for x, y in chosen.tolist()]
+
+
+@pytest.fixture(scope="session")
+def taught(two_class_model, patch, clicks):
+    return ending.learn(two_class_model, patch, clicks, mpp=0.5, device="cpu")
+
+
+@pytest.fixture
+def label_folder(clicks, tmp_path):
+    folder = tmp_path / "labels"
+    folder.mkdir()
+    rows = "".join(f"{x},{y},{name}\n" for x, y, name in clicks)
+    (folder / "tile.csv").write_text(f"x,y,class\n{rows}")
+    return folder

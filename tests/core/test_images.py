@@ -1,0 +1,213 @@
+import struct
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from shapely import box
+
+import napari_ending as ending
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.images.paths import distinct_names, find_images
+from napari_ending.core.images.pixel_size import PixelSizeNeeded
+from napari_ending.core.images.slide import Box, slide_from_arrays
+from napari_ending.core.images.tiling import Grid
+from napari_ending.core.nuclei import Nuclei
+from napari_ending.core.prediction import stream_nuclei
+from napari_ending.core.regions import Region
+from napari_ending.core.scanner import Specimen, scanning
+from tests.helpers import agreement, write_pyramid
+
+
+def write_zarr(path, rgb):
+    group = zarr.open_group(path, mode="w")
+    group.create_array("0", data=rgb.transpose(2, 0, 1)[None, :, None], chunks=(1, 1, 1, 64, 64))
+    axes = [{"name": "t"}, {"name": "c", "type": "channel"}, {"name": "z"}]
+    axes += [{"name": name, "type": "space", "unit": "nanometer"} for name in "yx"]
+    steps = [{"type": "scale", "scale": [1, 1, 1, 500, 500]}]
+    datasets = [{"path": "0", "coordinateTransformations": steps}]
+    group.attrs["ome"] = {"multiscales": [{"axes": axes, "datasets": datasets}]}
+
+
+def write_svs(path, rgb):
+    header = "Aperio Image Library v12\n320x256 (128x128)|AppMag = 20|MPP = 0.5000"
+    tifffile.imwrite(path, rgb, tile=(128, 128), description=header, metadata=None)
+
+
+def planes(rgb):
+    return rgb.transpose(2, 0, 1)
+
+
+SAME_PICTURE = {
+    "é 組織.PNG": lambda path, rgb: Image.fromarray(rgb).save(path, "PNG"),
+    "rgba.png": lambda path, rgb: Image.fromarray(rgb).convert("RGBA").save(path),
+    "a.bmp": lambda path, rgb: Image.fromarray(rgb).save(path),
+    "16-bit.tif": lambda path, rgb: tifffile.imwrite(path, rgb.astype(np.uint16) * 257),
+    "12-bit.TIF": lambda path, rgb: tifffile.imwrite(path, (rgb * 16.06).round().astype(np.uint16)),
+    "float.tif": lambda path, rgb: tifffile.imwrite(path, rgb / np.float32(255), photometric="rgb"),
+    "planar.tif": lambda path, rgb: tifffile.imwrite(
+        path, planes(rgb), photometric="rgb", planarconfig="separate"
+    ),
+    "grey planes.tif": lambda path, rgb: tifffile.imwrite(
+        path, planes(rgb), photometric="minisblack"
+    ),
+    "imagej.tif": lambda path, rgb: tifffile.imwrite(
+        path, planes(rgb), imagej=True, metadata={"axes": "CYX"}
+    ),
+    "tiled.tiff": lambda path, rgb: tifffile.imwrite(path, rgb, tile=(64, 64), compression="lzw"),
+    "pyramid.ome.tif": write_pyramid,
+    "é 組織.SVS": write_svs,
+    "a.ome.zarr": write_zarr,
+}
+
+
+@pytest.mark.parametrize("name", SAME_PICTURE)
+def test_every_way_of_saving_a_picture_gives_its_pixels(name, patch, tmp_path):
+    SAME_PICTURE[name](tmp_path / name, patch)
+    (path,) = find_images([tmp_path])
+    assert np.array_equal(open_slide(path).levels[0], patch)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "source"),
+    [
+        ("a.svs", write_svs, "scanner"),
+        ("a.ome.tif", write_pyramid, "OME"),
+        ("a.zarr", write_zarr, "OME"),
+        ("a.png", lambda p, rgb: Image.fromarray(rgb).save(p, dpi=(50800, 50800)), "resolution"),
+        (
+            "a.tif",
+            lambda p, rgb: tifffile.imwrite(p, rgb, resolution=(2e4, 2e4), resolutionunit=3),
+            "TIFF",
+        ),
+        (
+            "a.tif",
+            lambda p, rgb: tifffile.imwrite(
+                p, rgb, imagej=True, resolution=(2, 2), metadata={"unit": "micron"}
+            ),
+            "TIFF",
+        ),
+    ],
+)
+def test_the_pixel_size_is_read_with_its_source_and_can_be_overridden(
+    name, write, source, patch, tmp_path
+):
+    write(tmp_path / name, patch)
+    assert open_slide(tmp_path / name).mpp == pytest.approx(0.5)
+    assert source in open_slide(tmp_path / name).pixel_size.source
+    assert open_slide(tmp_path / name, 0.3).mpp == 0.3
+
+
+@pytest.mark.parametrize("dpi", [25.4, 72, 96, 300])
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+def test_print_resolutions_are_never_used(dpi, suffix, model, patch, tmp_path):
+    Image.fromarray(patch).save(tmp_path / f"a.{suffix}", dpi=(dpi, dpi))
+    with pytest.raises(PixelSizeNeeded, match=f"a.{suffix}"):
+        ending.predict(model, tmp_path / f"a.{suffix}")
+
+
+def fluorescence(rgb):
+    blue = np.clip(200 - 2 * rgb[..., 1].astype(int), 2, 255).astype(np.uint8)
+    return np.dstack([blue // 20, blue // 20, blue])
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda rgb: rgb[..., 1], lambda rgb: rgb[..., [1, 1, 1]], fluorescence]
+)
+def test_only_colour_h_and_e_is_accepted(convert, patch, tmp_path):
+    Image.fromarray(convert(patch)).save(tmp_path / "a.png")
+    with pytest.raises(ending.EndingError, match="colour image of an H&E"):
+        open_slide(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("name", ["rgba.png", "tiled.tiff", "pyramid.ome.tif", "é 組織.SVS"])
+@pytest.mark.parametrize("share", [0, 0.6])
+def test_a_truncated_file_is_refused_by_name(name, share, model, patch, tmp_path):
+    path = tmp_path / name
+    SAME_PICTURE[name](path, patch)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+    with pytest.raises(ending.EndingError, match=name):
+        ending.predict(model, path, mpp=0.5)
+
+
+@pytest.mark.parametrize("side", [60_000, 4_000_000_000])
+def test_a_header_that_claims_an_absurd_size_is_refused(side, patch, tmp_path):
+    path = tmp_path / "liar.tif"
+    tifffile.imwrite(path, patch, tile=(64, 64), metadata=None)
+    with tifffile.TiffFile(path) as tiff:
+        places = [tiff.pages[0].tags[code].valueoffset for code in (256, 257)]
+    data = bytearray(path.read_bytes())
+    for place in places:
+        struct.pack_into("<I", data, place, side)
+    path.write_bytes(data)
+    with pytest.raises(ending.EndingError, match=r"liar\.tif"):
+        open_slide(path)
+
+
+@pytest.mark.parametrize("filler", [(0, 0, 0, 0), (0, 0, 0, 255), (255, 255, 255, 255)])
+def test_transparent_and_unscanned_areas_are_glass(filler, model, patch):
+    rgba = np.dstack([patch, np.full(patch.shape[:2], 255, np.uint8)])
+    rgba[:, 160:] = filler
+    found = ending.predict(model, rgba, mpp=0.5)
+    assert len(found) > 50
+    assert found.xy[:, 0].max() < 163
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (7, 300), (1100, 1100)])
+def test_glass_gives_no_nuclei(shape, model):
+    glass = np.random.default_rng(0).integers(238, 244, (*shape, 3), dtype=np.uint8)
+    assert len(ending.predict(model, glass, mpp=0.5)) == 0
+
+
+@pytest.mark.parametrize("mpp", [0.17, 0.25, 0.62])
+def test_other_scales_find_the_same_nuclei(mpp, model, patch, patch_nuclei):
+    size = [round(side * 0.5 / mpp) for side in patch.shape[1::-1]]
+    scaled = np.asarray(Image.fromarray(patch).resize(size, Image.Resampling.LANCZOS))
+    found = ending.predict(model, scaled, mpp=mpp)
+    assert agreement(replace(found, xy=found.xy * mpp / 0.5), patch_nuclei, radius=3) > 0.8
+
+
+def test_no_seams_and_a_region_matches_the_whole(model, nest):
+    tissue = np.tile(nest[380:700], (1, 2, 1))[:, :1200]
+    whole = ending.predict(model, tissue, mpp=0.5)
+    shifted = ending.predict(model, tissue[:, 272:], mpp=0.5)
+    near_seam, there = (n[np.abs(n.xy[:, 0] - x) < 150] for n, x in [(whole, 1024), (shifted, 752)])
+    assert agreement(there, near_seam, shift=(272, 0)) >= 0.98
+
+    region = Region("a", box(900, 40, 1100, 300))
+    with scanning(model.network) as scanner:
+        stream = stream_nuclei(scanner, model, Specimen(open_slide(tissue, 0.5)), regions=[region])
+        part = Nuclei.joined(list(stream))
+    assert np.array_equal(part.xy, whole.xy[region.holds(whole.xy)])
+
+
+@given(st.integers(1, 9000), st.integers(1, 9000), st.floats(0.1, 2), st.integers(0, 10**6))
+def test_tiles_cover_a_slide_exactly_once(width, height, mpp, seed):
+    blank = np.broadcast_to(np.uint8(255), (height, width, 3))
+    grid = Grid(slide_from_arrays([blank], "YXC", "a").with_mpp(mpp), 0.5)
+    assert sum(np.prod(grid.box(tile).size) for tile in grid.tiles()) == np.prod(grid.size)
+    xy = np.random.default_rng(seed).random((1, 2)) * grid.size
+    left, top, right, bottom = grid.box(grid.tiles_at(xy * grid.shrink)[0])
+    assert left <= xy[0, 0] < right and top <= xy[0, 1] < bottom
+
+
+@given(st.floats(0.3, 3), st.integers(1, 59))
+def test_neighbouring_reads_join_without_a_seam(patch, shrink, cut):
+    slide = open_slide(patch)
+    halves = [slide.read(Box(a, 5, b, 50), shrink) for a, b in [(0, cut), (cut, 60)]]
+    assert np.abs(np.hstack(halves) - slide.read(Box(0, 5, 60, 50), shrink).astype(int)).max() <= 3
+
+
+@given(
+    st.lists(
+        st.tuples(*map(st.sampled_from, ["ab", ["x", "X", "a_x.png"], ["png", "tif"]])), unique=True
+    )
+)
+def test_no_two_images_share_a_name(parts):
+    names = distinct_names([Path(folder, f"{stem}.{suffix}") for folder, stem, suffix in parts])
+    assert len({name.casefold() for name in names}) == len(parts)

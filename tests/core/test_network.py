@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
+
+from napari_ending.core import outlines
+from napari_ending.core.learning.contrastive import contrastive_loss
+from napari_ending.core.learning.step_one.recipe import read_recipe
+from napari_ending.core.network.config import NetworkConfig
+from napari_ending.core.network.evolving_fusion import GeneratedConvolution
+from napari_ending.core.network.masked_mean import Masks, masked_mean
+from napari_ending.core.network.network import Network
+from napari_ending.core.network.proposals import propose
+from napari_ending.core.network.prototypes import describe
+
+
+def ideal_maps(centres, radius, side=128):
+    axis = torch.arange(1.0, side, 2)
+    cells = torch.stack(torch.meshgrid(axis, axis, indexing="xy"), -1)
+    distance, nearest = torch.cdist(cells, centres[None].expand(len(axis), -1, -1)).min(-1)
+    offset = (centres[nearest] - cells).permute(2, 0, 1)
+    return torch.cat([(3 - distance)[None], (radius - distance)[None], offset])[None]
+
+
+def test_the_bundled_network_keeps_to_its_budget(model):
+    with FlopCounterMode(display=False) as counter:
+        model.network(torch.zeros(1, 3, 256, 256))
+    pixels_per_mm2 = (1000 / model.network.config.mpp) ** 2
+    assert counter.get_total_flops() / 256**2 * pixels_per_mm2 < 135e9
+
+
+def test_nothing_pools_over_the_tile(model, nest):
+    wide = torch.tensor(np.tile(nest[:64], (1, 2, 1))[:, :1280]).permute(2, 0, 1)[None].float()
+    altered = wide.clone()
+    altered[..., 900:] = 0
+    (a, _), (b, _) = model.network(wide), model.network(altered)
+    assert torch.allclose(a.g[..., :8], b.g[..., :8], atol=1e-5)
+    assert not torch.allclose(a.g[..., -8:], b.g[..., -8:], atol=1e-2)
+
+
+def test_the_papers_resnet_101_is_a_recipe_away(request):
+    recipe = read_recipe(request.config.rootpath / "recipes" / "resnet101.toml")
+    network = Network(recipe.network, 3).eval()
+    assert network.backbone.widths == [256, 512, 1024, 256]
+    assert network.backbone.strides == [4, 8, 16, 16]
+    assert network.p_out_width == 448
+    with torch.no_grad():
+        (made,) = describe(network, torch.zeros(1, 3, 64, 64), torch.tensor([[30.0, 30.0]]))
+    assert made.prototypes.shape == (1, network.width)
+
+
+@pytest.mark.parametrize(("fusion", "width"), [("none", 96), ("pyramid", 288), ("evolving", 288)])
+def test_each_kind_of_fusion_gives_its_width(fusion, width):
+    network = Network(NetworkConfig(fusion=fusion), 2).eval()
+    features, _ = network(torch.zeros(1, 3, 32, 32))
+    masks = Masks.evenly(torch.zeros(2, dtype=torch.long), torch.rand(2, 4, 2) * 32)
+    assert network.p_out(network.pool(features, masks)).shape == (2, width)
+
+
+def test_a_generated_convolution_commutes_with_the_mean_and_depends_on_context():
+    torch.manual_seed(0)
+    convolve, pixels, g = GeneratedConvolution(6, 5, 8), torch.randn(9, 6), torch.randn(1, 8)
+    after_mean = convolve(pixels.mean(0, keepdim=True), g)
+    assert torch.allclose(convolve(pixels, g).mean(0), after_mean[0], atol=1e-5)
+    assert not torch.allclose(after_mean, convolve(pixels.mean(0, keepdim=True), -g), atol=1e-3)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([4, 16]))
+def test_masked_mean_is_the_mean_of_the_interpolated_map(seed, stride):
+    torch.manual_seed(seed)
+    features, xy = torch.randn(2, 3, 5, 7), torch.rand(1, 6, 2) * torch.tensor([7, 5]) * stride
+    grid = 2 * xy[None] / (torch.tensor([7, 5]) * stride) - 1
+    expected = F.grid_sample(features[1:], grid, padding_mode="border", align_corners=False)
+    pooled = masked_mean(features, stride, Masks.evenly(torch.tensor([1]), xy))
+    assert torch.allclose(pooled, expected.mean((2, 3)), atol=1e-4)
+
+
+def test_touching_nuclei_are_parted_between_their_centres():
+    centres = torch.tensor([[54.6, 64.5], [68.6, 64.5]])
+    found = propose(ideal_maps(centres, radius=9))
+    left = found.radii[found.xy[:, 0].argmin()]
+    assert torch.allclose(found.xy.unique(dim=0), centres, atol=0.01)
+    assert left[0] == pytest.approx(7, abs=1)
+    assert left[outlines.RAYS // 2] == pytest.approx(9, abs=0.5)
+
+
+def test_a_whole_cell_30_um_across_can_be_outlined():
+    found = propose(ideal_maps(torch.tensor([[65.0, 65.0]]), radius=30))
+    assert found.radii.numpy() == pytest.approx(np.full((1, outlines.RAYS), 30), abs=0.8)
+
+
+@given(st.floats(5, 20), st.floats(30, 31), st.floats(30, 31))
+def test_a_painted_outline_has_its_area_and_centre(radius, x, y):
+    canvas, radii = np.zeros((64, 64), np.int32), np.full((1, outlines.RAYS), radius)
+    outlines.paint(canvas, np.array([[x, y]]), radii, np.array([70_000]))
+    assert (canvas == 70_000).sum() == pytest.approx(outlines.areas(radii)[0], abs=2 * radius + 3)
+    assert np.argwhere(canvas).mean(0)[::-1] + 0.5 == pytest.approx((x, y), abs=0.5)
+
+
+def test_the_contrastive_loss_prefers_clusters_that_differ():
+    assert contrastive_loss(torch.eye(5)) < contrastive_loss(torch.ones(5, 5))
+    assert contrastive_loss(torch.randn(9, 1)) == 0

@@ -1,0 +1,207 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+import shapely
+from PIL import Image
+
+import napari_ending as ending
+from napari_ending.core.candidates import Candidates
+from napari_ending.core.labels import Label
+from napari_ending.core.project import shelf
+from napari_ending.core.project.cache import PrototypeCache
+from napari_ending.core.project.images import ImageEntry, ImageUnavailable
+from napari_ending.core.project.labels import Edit
+from napari_ending.core.project.project import Project
+from napari_ending.core.regions import Region
+from napari_ending.core.scanner import scanning
+
+
+@pytest.fixture
+def project(two_class_model, tile, clicks, tmp_path):
+    with closing(Project(tmp_path / "project", two_class_model)) as project:
+        (entry,) = project.images.add([ImageEntry.of_file(tile)])
+        project.images.set_mpp([entry], 0.5)
+        project.add_labels(entry.id, [Label(*click) for click in clicks])
+        yield project
+
+
+def step(project):
+    snapshot = project.snapshot()
+    with scanning(snapshot.model.network, "cpu") as scanner:
+        return project.add_step(snapshot, snapshot.learn(scanner))
+
+
+def specimen(project):
+    return project.images.specimen(project.images.all()[0])
+
+
+def cached_tiles(project):
+    with scanning(project.model.network, "cpu") as scanner:
+        return scanner.cached_tiles(specimen(project))
+
+
+def test_everything_is_there_after_reopening(project, taught):
+    project.set_regions(1, [Region("a", shapely.box(0, 0, 9, 9))])
+    step(project)
+    labels, regions = project.labels.on(1), project.regions(1)
+    project.close()
+    with closing(Project(project.folder)) as again:
+        assert (again.labels.on(1), again.regions(1)) == (labels, regions)
+        assert again.model.id == taught.id
+        assert not again.has_unlearnt_labels
+        assert cached_tiles(again)
+
+
+def test_any_version_returns_exactly_and_knows_its_parent(project, two_class_model):
+    second = step(project)
+    learnt = project.model.id
+    project.versions.discard_current()
+    assert project.model.id == two_class_model.id
+    assert project.has_unlearnt_labels and len(project.labels.on(1)) == 20
+    assert step(project).parent == second.parent == 1
+    project.versions.keep(second.number)
+    assert project.model.id == learnt
+
+
+def test_a_deleted_label_stays_deleted_and_leaves_the_memory(project):
+    step(project)
+    gone = project.labels.on(1)[0].id
+    project.labels.apply(Edit([], [gone]))
+    assert gone not in project.exportable_model().memory.label_id
+    step(project)
+    assert gone not in project.model.memory.label_id
+    project.versions.keep(2)
+    assert gone not in [label.id for label in project.labels.on(1)]
+    step(project)
+    assert gone not in project.model.memory.label_id
+
+
+def test_a_rename_reaches_every_version_and_label(project):
+    step(project)
+    project.restyle_class(project.classes[1], "spindle", "#112233")
+    project.restyle_class(project.classes[2], "T cell", "#445566")
+    assert project.versions.model(1).class_names == ["epithelial", "spindle"]
+    assert project.model.classes[2].colour == "#445566"
+    assert project.labels.tally() == {"T cell": 20}
+    with pytest.raises(ending.EndingError, match="Spindle"):
+        project.restyle_class(project.classes[0], "Spindle", "#000000")
+
+
+def test_merging_or_removing_a_class_loses_no_label(project):
+    learnt = step(project)
+    project.retire_class(project.classes[2], into=project.classes[1])
+    assert project.labels.tally() == {"stromal": 20}
+    assert (
+        [c.name for c in project.classes] == project.model.class_names == ["epithelial", "stromal"]
+    )
+    project.versions.keep(learnt.number)
+    project.retire_class(project.classes[2])
+    assert not project.labels.on(1)
+    project.add_class("Lymphocyte")
+    assert project.labels.tally() == {"lymphocyte": 20}
+    assert project.has_unlearnt_labels
+    step(project)
+    assert "lymphocyte" in project.model.class_names
+
+
+def test_importing_twice_adds_nothing(project):
+    labels = [Label(1, 2, "a"), Label(3, 4, "b")]
+    assert len(project.import_annotations(1, labels, []).added) == 2
+    assert project.import_annotations(1, [*labels, Label(3, 4, "B ")], []) == Edit([], [])
+
+
+@pytest.mark.parametrize("with_images", [True, False])
+def test_a_project_can_be_moved(project, tmp_path, with_images, patch):
+    project.close()
+    (tmp_path / "moved").mkdir()
+    for name in ["project"] + ["images"] * with_images:
+        shutil.move(tmp_path / name, tmp_path / "moved")
+    with closing(Project(tmp_path / "moved" / "project")) as moved:
+        assert np.array_equal(specimen(moved).slide.levels[0], patch)
+
+
+def test_a_moved_image_is_relinked_and_a_changed_one_is_noticed(project, tile, patch, tmp_path):
+    step(project)
+    moved = tile.rename(tmp_path / "elsewhere.png")
+    with pytest.raises(ImageUnavailable, match="no longer at"):
+        step(project)
+    project.images.relink(project.images.all()[0], moved)
+    assert cached_tiles(project)
+
+    Image.fromarray(patch[::-1]).save(moved)
+    with pytest.raises(ImageUnavailable, match="has changed"):
+        specimen(project)
+    with pytest.raises(ImageUnavailable, match="not the image"):
+        project.images.relink(project.images.all()[0], moved)
+    project.images.relink(project.images.all()[0], moved, even_if_changed=True)
+    assert not cached_tiles(project)
+    assert len(project.labels.on(1)) == 20
+
+
+def test_a_new_pixel_size_misses_the_cache_and_asks_to_be_learnt(project):
+    step(project)
+    project.images.set_mpp(project.images.all(), 0.4)
+    assert not cached_tiles(project)
+    assert project.has_unlearnt_labels
+
+
+def test_a_damaged_or_deleted_cache_changes_no_result(project, taught):
+    step(project)
+    project.versions.discard_current()
+    project.close()
+    for path in (project.folder / "cache").rglob("*_*"):
+        path.write_bytes(path.read_bytes()[:500])
+    with closing(Project(project.folder)) as again:
+        step(again)
+        assert again.model.id == taught.id
+        again.cache.clear()
+        assert not cached_tiles(again) and not (again.folder / "cache").exists()
+
+
+def test_the_cache_keeps_to_its_limit_and_drops_the_least_used(tmp_path):
+    tile = Candidates(
+        np.zeros((10, 2)), np.zeros((10, 32), np.float16), np.zeros((10, 128), np.float16)
+    )
+    cache = PrototypeCache(tmp_path, limit_bytes=11_000)
+    for key in "abcd":
+        cache.put(key, tile)
+        cache.get("a")
+    assert sorted(path.name for path in tmp_path.rglob("?") if path.is_file()) == ["a", "c", "d"]
+    assert cache.size_bytes <= 11_000
+
+
+def test_a_second_window_is_kept_out(project):
+    with pytest.raises(ending.EndingError, match="open in another window"):
+        Project(project.folder)
+    project.add_labels(1, [Label(1, 1, "stromal")])
+    assert len(project.labels.on(1)) == 21
+
+
+def test_newer_damaged_and_absent_projects_are_refused(project, tmp_path):
+    project.close()
+    file = project.folder / "project.sqlite"
+    with closing(sqlite3.connect(file)) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    with pytest.raises(ending.EndingError, match="format 99"):
+        Project(project.folder)
+    file.write_bytes(b"nonsense" * 99)
+    with pytest.raises(ending.EndingError, match="damaged"):
+        Project(project.folder)
+    with pytest.raises(ending.EndingError, match="not a project"):
+        Project(tmp_path)
+
+
+def test_only_unnamed_projects_without_work_are_cleared_away(model, tile):
+    projects = empty, labelled, still_open = [
+        Project(shelf.new_unnamed_folder(), model) for _ in "abc"
+    ]
+    labelled.add_labels(labelled.images.add([ImageEntry.of_file(tile)])[0].id, [Label(1, 1, "a")])
+    empty.close()
+    labelled.close()
+    shelf.clear_unused()
+    still_open.close()
+    assert [project.folder.exists() for project in projects] == [False, True, True]
+    assert labelled.folder in shelf.recent_projects()

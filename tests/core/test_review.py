@@ -1,0 +1,133 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import binomtest
+
+import napari_ending as ending
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.labels import Label
+from napari_ending.core.learning.evidence import Lesson, gather
+from napari_ending.core.learning.quick_step import quick_step
+from napari_ending.core.model_file import assemble_network, network_tensors
+from napari_ending.core.review.changes import Changes, Comparison
+from napari_ending.core.review.held_out import hold_out
+from napari_ending.core.review.scores import class_score, proportion
+from napari_ending.core.review.transitions import Transitions
+from napari_ending.core.scanner import Specimen, scanning
+
+
+@pytest.fixture
+def report(tile, tmp_path):
+    def report(before, after, labels=None):
+        page = ending.review(before, after, tile, tmp_path / "out", labels=labels, mpp=0.5)
+        return page.read_text(encoding="utf-8"), json.loads(page.with_suffix(".json").read_text())
+
+    return report
+
+
+def test_transitions_add_up_to_each_models_own_counts(report, two_class_model, taught, patch):
+    _, figures = report(two_class_model, taught)
+    table = figures["transitions"]
+    before, after = (ending.predict(m, patch, mpp=0.5).counts for m in (two_class_model, taught))
+    assert {name: sum(table.get(name, {}).values()) for name in before} == before
+    assert {name: sum(row.get(name, 0) for row in table.values()) for name in after} == after
+    assert figures["changes"]["moved"] == figures["changes"]["lost"] == 0
+    assert figures["changes"]["taken"] + figures["changes"]["gained"] == after["lymphocyte"]
+
+
+def test_without_labels_nothing_is_measured(report, two_class_model, taught):
+    page, figures = report(two_class_model, taught)
+    assert figures["mean_f1"]["after"] == {"Old": None, "New": None, "Mean": None}
+    assert "not measured" in page
+    assert "accuracy" not in page.lower()
+
+
+def test_labels_show_forgetting(report, model, patch, patch_nuclei, clicks):
+    tumour = patch_nuclei.xy[patch_nuclei.classes == "epithelial"]
+    greedy = ending.learn(model, patch, [(x, y, "greedy") for x, y in tumour[::2]], mpp=0.5)
+    truth = [(x, y, "epithelial") for x, y in tumour[1::2]]
+    truth += [(x, y, "inflammatory") for x, y, _ in clicks]
+    _, figures = report(model, greedy, truth)
+    epithelial, inflammatory, stromal, _ = figures["scores"]["classes"]
+    assert epithelial["before"]["recall"]["value"] == 1
+    assert epithelial["forgotten"] > epithelial["labels"] / 2
+    assert inflammatory["forgotten"] <= 2
+    assert stromal["after"]["f1"] is None
+
+
+def test_trained_labels_are_scored_only_when_held_out(model, patch, patch_nuclei):
+    """A class of nuclei picked at random can be memorised, but not predicted."""
+    chosen = np.random.default_rng(0).permutation(patch_nuclei.xy)[:60]
+    labels = [Label(x, y, "ab"[i % 2]) for i, (x, y) in enumerate(chosen)]
+    with scanning(model.network) as scanner:
+        evidence = gather(scanner, [Lesson(Specimen(open_slide(patch, 0.5)), labels)])
+    taught = quick_step(model, evidence)
+    truth = np.array([taught.channel_of(label.name) for label in labels])
+    fitted = taught.heads.classify(evidence.labelled.prototypes).channel
+    held = hold_out(taught, evidence)
+    assert (held.channel == truth).mean() < (fitted == truth).mean() - 0.1
+    assert "one image" in held.method
+
+    several = replace(evidence, image=np.arange(60) // 20)
+    assert hold_out(taught, several).method == "Labels were held out by image."
+    lone = replace(evidence, labels=[labels[0]._replace(name="lone"), *labels[1:]])
+    assert not hold_out(quick_step(model, lone), lone).measured[0]
+
+
+def test_a_rename_or_a_merge_is_no_change(report, taught):
+    edited = ending.merge_classes(taught, "lymphocyte", "stromal")
+    edited = ending.restyle_class(edited, "stromal", new_name="other")
+    changes = report(taught, edited)[1]["changes"]
+    assert changes["same"] == sum(changes.values()) > 100
+
+
+def test_models_with_different_networks_are_matched_by_position(report, model):
+    tensors = network_tensors(model.network)
+    tensors["network.decoder.output.bias"] -= torch.tensor([1.0, 1.5, 0, 0]).half()
+    timid = replace(model, network=assemble_network(model.network.config, tensors))
+    figures = report(model, timid)[1]
+    assert figures["changes"]["same"] > 100
+    assert (
+        sum(row["none"] for row in figures["transitions"].values())
+        == figures["changes"]["lost"]
+        > 0
+    )
+
+
+def test_the_report_is_self_contained_escaped_and_anonymous(report, two_class_model, taught, tile):
+    hostile = ending.restyle_class(taught, "lymphocyte", new_name="<script>x</script>")
+    page, figures = report(two_class_model, hostile)
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert page.count("<img") == page.count('src="data:image/jpeg') > 0
+    assert tile.name not in page + json.dumps(figures)
+    assert str(tile.parent.parent) not in page + json.dumps(figures)
+
+
+def test_the_random_sample_is_even_across_tiles_and_classes(model, patch):
+    specimen, shares = Specimen(open_slide(patch, 0.5)), []
+    for seed in range(60):
+        transitions = Transitions(Comparison(model, model), seed)
+        for channel, count in [(2, 300), (1, 500), (3, 600), (2, 100)]:
+            calls = np.full(count, channel, np.uint8)
+            transitions.add(
+                specimen, Changes(np.zeros((count, 2)), np.zeros((count, 32)), calls, calls)
+            )
+        shares += [sighting.after == 2 for sighting in transitions.random_sample(50)]
+    assert len(shares) == 3000
+    assert np.mean(shares) == pytest.approx(0.4, abs=0.03)
+
+
+@pytest.mark.parametrize(("hits", "n"), [(0, 4), (7, 10), (50, 50)])
+def test_intervals_are_wilsons(hits, n):
+    estimate, expected = proportion(hits, n), binomtest(hits, n).proportion_ci(method="wilson")
+    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected), abs=1e-4)
+
+
+def test_precision_needs_a_label_of_another_class():
+    alone = class_score(np.ones(4, bool), np.array([1, 1, 1, 0], bool))
+    assert (alone.recall.value, alone.precision, alone.f1) == (0.75, None, None)
+    mixed = class_score(np.array([1, 1, 1, 0], bool), np.array([1, 1, 0, 1], bool))
+    assert mixed.f1.value == pytest.approx(2 / 3)

@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from typer.testing import CliRunner
+
+import napari_ending as ending
+from napari_ending.cli import app
+from napari_ending.core import outlines
+from napari_ending.core.learning.step_one.augmentation import Augmentation
+from napari_ending.core.learning.step_one.labelled_folder import read_folder
+from napari_ending.core.learning.step_one.recipe import read_recipe
+from napari_ending.core.learning.step_one.targets import targets_for
+from napari_ending.core.network.channels import BACKGROUND
+
+RECIPE = """
+classes = ["epithelial", "other"]
+[network]
+encoder = "test_convnext"
+decoder_width = 16
+[schedule]
+steps = {steps}
+batch = 4
+crop_px = 64
+learning_rate = 0.01
+pretrained = false
+[[folders]]
+path = "outlines"
+mpp = 0.5
+classes = {{ inflammatory = "other", stromal = "other" }}
+[[folders]]
+path = "points"
+mpp = 0.5
+complete = {complete}
+classes = {{ inflammatory = "other", stromal = "unclassified" }}
+"""
+
+
+@pytest.fixture
+def recipe(patch, patch_nuclei, tmp_path):
+    """Writes a recipe for two model-labelled folders: one of outlines, and one of points."""
+    found = patch_nuclei
+    ids = np.zeros(patch.shape[:2], np.int32)
+    outlines.paint(ids, found.xy, found.radii.astype(float), np.arange(len(found)) + 1)
+    rows = zip(range(1, len(found) + 1), found.xy, found.classes, strict=True)
+    table = "id,x,y,class\n" + "".join(f"{i},{x},{y},{c}\n" for i, (x, y), c in rows)
+    for folder in (
+        "outlines/images",
+        "outlines/instances",
+        "outlines/labels",
+        "points/images",
+        "points/labels",
+    ):
+        (tmp_path / folder).mkdir(parents=True)
+        if folder.endswith("labels"):
+            (tmp_path / folder / "a.csv").write_text(table)
+        else:
+            pixels = patch if folder.endswith("images") else ids.astype(np.uint16)
+            Image.fromarray(pixels).save(tmp_path / folder / "a.png")
+
+    def write(steps=12, complete="true"):
+        (tmp_path / "recipe.toml").write_text(RECIPE.format(steps=steps, complete=complete))
+        return tmp_path / "recipe.toml"
+
+    return write
+
+
+def test_the_train_command_makes_a_model_that_finds_nuclei(recipe, patch, patch_nuclei, tmp_path):
+    output = tmp_path / "new.ending"
+    result = CliRunner().invoke(app, ["train", str(recipe(steps=250)), "-o", str(output)])
+    assert result.exit_code == 0, result.output
+    found = ending.predict(ending.load_model(output), patch, mpp=0.5)
+    paired = len(outlines.pair_up(found.xy, patch_nuclei.xy, 6)[0])
+    assert 2 * paired / (len(found) + len(patch_nuclei)) > 0.6
+    assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(recipe, tmp_path):
+    def stop_midway(activity, fraction):
+        if activity.startswith("Training") and fraction > 0.5:
+            raise ending.Cancelled
+
+    checkpoint, fractions = tmp_path / "checkpoint", []
+    with pytest.raises(ending.Cancelled):
+        ending.train(recipe(), checkpoint=checkpoint, device="cpu", progress=stop_midway)
+    resumed = ending.train(
+        recipe(),
+        checkpoint=checkpoint,
+        device="cpu",
+        progress=lambda activity, done: fractions.extend([done] * activity.startswith("Training")),
+    )
+    assert len(fractions) == 5
+    assert resumed.id == ending.train(recipe(), device="cpu").id
+    with pytest.raises(ending.EndingError, match="another recipe"):
+        ending.train(recipe(steps=13), checkpoint=checkpoint)
+
+
+def test_unmarked_tissue_teaches_nothing_in_an_incomplete_folder(recipe):
+    parsed = read_recipe(recipe(complete="false"))
+    (example,) = read_folder(parsed.folders[1], parsed)
+    torch.manual_seed(0)
+    targets = targets_for(Augmentation(64)(example), 0.5)
+    unmarked = targets.foreground == 0
+    assert unmarked.any() and not unmarked.all()
+    assert not targets.foreground_weight[unmarked].any()
+    assert not targets.centre_weight[unmarked].any()
+    assert (targets.pixel_channel != BACKGROUND).all()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("batch = 4", "bacth = 4", "schedule.bacth"),
+        ("batch = 4", "batch = ", "not valid TOML"),
+        ('"points"', '"pints"', "does not exist"),
+        (', stromal = "other"', "", "lacks: stromal"),
+        ("test_convnext", "no_such_encoder", "no_such_encoder"),
+    ],
+)
+def test_a_faulty_recipe_is_explained(recipe, old, new, message):
+    path = recipe()
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(ending.EndingError, match=message):
+        ending.train(path)

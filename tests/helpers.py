@@ -1,0 +1,29 @@
+import csv
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from napari_ending.core.outlines import pair_up
+
+
+def agreement(a, b, shift=(0, 0), radius=1.0):
+    """The share of nuclei that two results have in the same place and class."""
+    in_a, in_b = pair_up(a.xy + shift, b.xy, radius)
+    return (a.classes[in_a] == b.classes[in_b]).sum() / max(len(a), len(b))
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_pyramid(path, pixels, mpp=0.5, levels=3, compression="zlib"):
+    options = {"tile": (256, 256), "photometric": "rgb", "compression": compression}
+    size = {"axes": "YXS", "PhysicalSizeX": mpp, "PhysicalSizeY": mpp}
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        tiff.write(pixels, subifds=levels - 1, metadata=size, **options)
+        for level in range(1, levels):
+            smaller = np.asarray(Image.fromarray(pixels).reduce(4**level))
+            tiff.write(smaller, subfiletype=1, **options)
+    return path

@@ -1,0 +1,139 @@
+import napari
+import numpy as np
+import pytest
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication, QFileDialog, QOpenGLWidget
+
+LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
+
+
+class User:
+    """Works the real widget in a real viewer, with Qt's mouse and key events."""
+
+    def __init__(self, viewer, qtbot, monkeypatch):
+        self.viewer, self._qtbot, self._monkeypatch = viewer, qtbot, monkeypatch
+        self.open_widget()
+        self.window = self.widget.window()
+        self.window.resize(1366, 740)
+        self.surface = self.window.centralWidget().findChild(QOpenGLWidget)
+        self.window.activateWindow()
+        qtbot.waitUntil(self.window.isActiveWindow)
+
+    def open_widget(self):
+        self.dock, self.widget = self.viewer.window.add_plugin_dock_widget(
+            "napari-ending", "Teach a nucleus class"
+        )
+        self.app = self.widget.app
+
+    @property
+    def project(self):
+        return self.app.bench.project
+
+    @property
+    def notice(self):
+        return self.widget.banner.notice.text()
+
+    def settle(self):
+        def idle():
+            QApplication.processEvents()
+            return self.app.bench.idle and self.widget.canvas.idle
+
+        self._qtbot.waitUntil(idle, timeout=90_000)
+
+    def press(self, button, settle=True):
+        assert button.isEnabled()
+        QTest.mouseClick(button, LEFT)
+        if settle:
+            self.settle()
+
+    def key(self, key, modifiers=Qt.KeyboardModifier.NoModifier):
+        QTest.keyClick(self.surface, key, modifiers)
+        self.settle()
+
+    def menu(self, button, text):
+        button.menu().aboutToShow.emit()
+        self.trigger(button.menu(), text)
+
+    def trigger(self, menu, text):
+        next(action for action in menu.actions() if action.text().startswith(text)).trigger()
+        self.settle()
+
+    def will_pick(self, path):
+        """The answer to the next file dialog."""
+        for name, answer in {
+            "getOpenFileNames": ([str(path)], ""),
+            "getOpenFileName": (str(path), ""),
+            "getSaveFileName": (str(path), ""),
+            "getExistingDirectory": str(path),
+        }.items():
+            self._monkeypatch.setattr(QFileDialog, name, lambda *_, answer=answer, **__: answer)
+
+    def open(self, path, mpp=0.5):
+        self.will_pick(path)
+        self.menu(self.widget.images.open, "A folder of images" if path.is_dir() else "Images")
+        if mpp and self.app.browser.needs_pixel_size:
+            self.widget.images.mpp.value = mpp
+            self.press(self.widget.images.set_mpp)
+
+    def add_class(self, name):
+        self.widget.classes.new_name.setText(name)
+        self.press(self.widget.classes.add)
+
+    def on_screen(self, x, y):
+        """By napari's own transforms, so that a fault in the plugin's would show."""
+        camera = self.viewer.scene.camera
+        world = self.widget.canvas.stage.image.data_to_world((y - 0.5, x - 0.5))
+        down, across = (np.array(world) - camera.center[-2:]) * camera.zoom
+        return QPoint(
+            round(self.surface.width() / 2 + across), round(self.surface.height() / 2 + down)
+        )
+
+    def click(self, x, y, button=LEFT):
+        QTest.mouseClick(self.surface, button, pos=self.on_screen(x, y))
+
+    def drag(self, start, end):
+        start, end = self.on_screen(*start), self.on_screen(*end)
+        QTest.mousePress(self.surface, LEFT, pos=start)
+        for point in (QPointF(start + end) / 2, QPointF(end)):
+            self._qtbot.wait(30)
+            buttons = Qt.MouseButton.NoButton, LEFT, Qt.KeyboardModifier.NoModifier
+            QApplication.sendEvent(
+                self.surface, QMouseEvent(QEvent.Type.MouseMove, point, point, *buttons)
+            )
+        self._qtbot.wait(30)
+        QTest.mouseRelease(self.surface, LEFT, pos=end)
+        self.settle()
+
+    def click_item(self, view, rect):
+        QTest.mouseClick(view.viewport(), LEFT, pos=rect.center())
+        self.settle()
+
+    def teach(self, clicks):
+        self.add_class(clicks[0][2])
+        for x, y, _ in clicks:
+            self.click(x, y)
+        self.press(self.widget.learning.learn)
+
+    def inked(self, name):
+        """How many pixels an overlay draws."""
+        return int((self.viewer.layers[name].data[..., 3] > 0).sum())
+
+
+@pytest.fixture
+def user(qtbot, monkeypatch):
+    viewer = napari.Viewer()
+    user = User(viewer, qtbot, monkeypatch)
+    yield user
+    user.widget.shut_down()
+    viewer.close()
+
+
+@pytest.fixture
+def teacher(user, tile, clicks, two_class_model):
+    """A user who has just taught lymphocytes."""
+    user.app.bench.new_project(two_class_model)
+    user.open(tile)
+    user.teach(clicks[:12])
+    return user

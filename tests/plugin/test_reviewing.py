@@ -1,0 +1,119 @@
+import json
+
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QInputDialog
+
+import napari_ending as ending
+from napari_ending.core.network.channels import UNSEEN
+from tests.helpers import read_csv
+
+
+def test_from_a_cell_of_the_table_to_a_label(teacher):
+    user, table, gallery = teacher, teacher.widget.changes.table, teacher.widget.gallery
+    rows, columns = user.app.reviewing.transitions.axes()
+    cell = table.item(
+        rows.index(UNSEEN), columns.index(user.project.model.channel_of("lymphocyte"))
+    )
+    user.click_item(table, table.visualItemRect(cell))
+    assert gallery.isVisible() and f"of {cell.text()}." in gallery.title.text()
+
+    cards, strip = user.app.deck.hand.cards, gallery.strip
+    user.click_item(strip, strip.visualItemRect(strip.item(1)))
+    assert user.viewer.scene.camera.center[:0:-1] == pytest.approx(cards[1].spot.xy * 0.5, abs=0.5)
+    for key in (Qt.Key.Key_B, Qt.Key.Key_A, Qt.Key.Key_1):
+        user.key(key)
+    answers = [user.app.labelling.labels_on(1, card.spot)[0].name for card in cards[1:4]]
+    assert answers == ["unclassified", "lymphocyte", "epithelial"]
+    user.key(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    assert (cards[3].answer, user.app.deck.index) == (None, 3)
+    user.key(Qt.Key.Key_L)
+    assert user.project.versions.current.number == 3
+    assert not gallery.isVisible()
+
+
+def test_changes_only_the_heat_map_and_side_by_side(teacher):
+    user, camera = teacher, teacher.viewer.scene.camera
+    user.key(Qt.Key.Key_C)
+    assert user.inked("New classes") > 0 == user.inked("Old classes")
+    zoom, camera.zoom = camera.zoom, 0.2
+    user.settle()
+    assert (user.viewer.layers["New classes"].data[..., 0] == 255).all()
+    camera.zoom = zoom
+    user.key(Qt.Key.Key_C)
+
+    user.press(user.widget.changes.views["side_by_side"])
+    second = user.widget.canvas.second
+    other = second.stage.viewer.scene.camera
+    assert [bool(layer.data[..., 3].any()) for layer in second.overlays.layers] == [True, False]
+    camera.center = (0, 50, 60)
+    other.zoom = 9
+    assert (other.center, camera.zoom) == (pytest.approx((0, 50, 60)), pytest.approx(9))
+    user.press(user.widget.changes.views["side_by_side"])
+    assert user.widget.canvas.second is None
+
+
+def test_each_way_of_asking(teacher):
+    user, ask, deck = teacher, teacher.widget.ask, teacher.app.deck
+    user.press(ask.questions)
+    asked = deck.hand
+    user.key(Qt.Key.Key_2)
+    user.key(Qt.Key.Key_S)
+    assert [card.answer for card in asked.cards[:3]] == ["stromal", None, None] and deck.index == 2
+    user.key(Qt.Key.Key_L)
+    assert deck.hand is not asked and len(deck.hand.cards) == 20
+    assert not any(user.app.labelling.labels_on(1, card.spot) for card in deck.hand.cards)
+
+    user.press(ask.alike)
+    assert "Are these lymphocyte too?" in user.widget.gallery.title.text()
+    user.press(ask.second_look)
+    assert "disagrees" in user.notice + user.widget.gallery.title.text()
+    user.app.history.go_to(1)
+    user.press(ask.new_types)
+    assert deck.hand.cards[0].caption.startswith("Group A")
+    user.click(*deck.hand.cards[0].spot.xy)
+    user.key(Qt.Key.Key_1)
+    assert user.app.labelling.active == "epithelial", "after a click on tissue, keys choose a class"
+
+
+def test_scores_and_the_random_check(teacher):
+    user, scores = teacher, teacher.widget.scores
+    user.widget.tabs.setCurrentWidget(scores)
+    user.settle()
+    text = scores.page.toPlainText()
+    assert "epithelial: not measured" in text and "n = 12" in text and "one image" in text
+    user.press(scores.check)
+    assert len(user.app.deck.hand.cards) == 50
+    for _ in range(3):
+        user.key(Qt.Key.Key_0)
+    assert "right about 0 of 3 nuclei" in scores.page.toPlainText()
+    assert "47 are unanswered" in user.project.versions.current.spot_check
+
+
+def test_history_class_edits_and_exports(teacher, tmp_path, monkeypatch):
+    user, widget = teacher, teacher.widget
+    learnt, drawn = user.project.model.id, user.inked("New classes")
+    user.press(widget.learning.discard)
+    assert user.inked("New classes") == 0
+    widget.history.list.setCurrentRow(0)
+    assert "built on v1" in widget.history.list.item(0).text()
+    user.press(widget.history.go)
+    assert (user.project.model.id, user.inked("New classes")) == (learnt, drawn)
+
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: ("T cell", True))
+    user.trigger(widget.classes.menu_for(user.project.classes[2]), "Rename")
+    user.will_pick(tmp_path / "mine")
+    user.press(widget.export.model)
+    assert ending.load_model(tmp_path / "mine.ending").class_names[-1] == "T cell"
+    user.will_pick(tmp_path / "out")
+    user.press(widget.export.report)
+    user.press(widget.export.this_image)
+    rows = read_csv(tmp_path / "out" / "tile.nuclei.csv")
+    assert [row["class"] for row in rows if row["source"] == "label"] == ["T cell"] * 12
+    assert json.loads((tmp_path / "out" / "report.json").read_text())["changes"]["taken"] > 20
+
+    user.viewer.layers["Old classes"].save(str(tmp_path / "a.geojson"), plugin="napari-ending")
+    user.settle()
+    assert len(json.loads((tmp_path / "a.geojson").read_text())["features"]) == len(rows)
+    user.trigger(widget.classes.menu_for(user.project.classes[2]), "Remove")
+    assert user.project.model.class_names == ["epithelial", "stromal"]

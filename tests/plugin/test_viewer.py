@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+
+from tests.helpers import read_csv, write_pyramid
+
+
+def test_deleting_renaming_and_reordering_layers_breaks_nothing(teacher, clicks):
+    user, layers = teacher, teacher.viewer.layers
+    layers["New classes"].name = "mine"
+    layers.move(0, 3)
+    user.key(Qt.Key.Key_F)
+    assert user.inked("mine") == 0
+    layers.clear()
+    user.key(Qt.Key.Key_F)
+    assert user.inked("New classes") > 0 and "tile.png" in layers
+    user.click(*clicks[15][:2])
+    assert len(layers["Your labels"].data) == 13
+
+
+def test_work_survives_closing_the_widget_and_naming_the_project(teacher, tmp_path):
+    user = teacher
+    unnamed, learnt = user.project.folder, user.project.model.id
+    user.press(user.widget.ask.questions)
+    user.dock.destroyOnClose()
+    assert len(user.viewer.layers) == 0
+    user.open_widget()
+    user.settle()
+    assert (user.project.folder, user.project.model.id) == (unnamed, learnt)
+
+    user.menu(user.widget.project.menu, "New")
+    assert not user.project.labels.tally()
+    user.press(user.widget.project.resume)
+    user.will_pick(tmp_path / "My project")
+    user.menu(user.widget.project.menu, "Save as")
+    assert user.widget.project.name.text() == "My project" and not unnamed.exists()
+    assert user.project.labels.tally() == {"lymphocyte": 12}
+    assert user.inked("New classes") > 0
+
+
+def test_an_image_that_something_else_opened_is_labelled_in_its_own_frame(user, patch, clicks):
+    layer = user.viewer.add_image(
+        patch, scale=(0.5, 0.5), translate=(900, -40), rotate=90, units=("um", "um")
+    )
+    user.settle()
+    assert user.widget.canvas.stage.image is layer
+    user.key(Qt.Key.Key_2)
+    user.click(*clicks[0][:2])
+    (label,) = user.project.labels.on(1)
+    assert (label.x, label.y) == pytest.approx(clicks[0][:2], abs=0.01)
+    assert user.inked("Old classes") > 0
+
+
+def test_sample_data_opens_with_its_nuclei(user):
+    user.viewer.open_sample("napari-ending", "stroma")
+    user.settle()
+    assert user.app.browser.specimen.slide.mpp == 0.25
+    assert user.inked("Old classes") > 0
+    assert user.viewer.canvas.overlays.scale_bar.visible
+
+
+def test_a_slide_is_read_where_the_user_looks_then_by_region_then_whole(
+    user, patch, clicks, tmp_path
+):
+    pixels = np.full((6144, 6144, 3), 240, np.uint8)
+    pixels[:256, :320] = pixels[2900:3156, 2900:3220] = pixels[-256:, -320:] = patch
+    path = write_pyramid(tmp_path / "slide.ome.tif", pixels)
+    (layer,) = user.viewer.open(path, plugin="napari-ending")
+    user.settle()
+    assert layer.multiscale and tuple(layer.scale) == (0.5, 0.5)
+    assert "Zoom in" in user.widget.banner.next_step.text()
+
+    def found():
+        return sum(len(tile) for tile in user.app.survey.tiles.values())
+
+    user.app.browser.look_at.emit(3060.0, 3028.0)
+    user.settle()
+    one_patch = found()
+    assert one_patch > 100 and len(user.app.survey.tiles) == 4
+    user.teach([(x + 2900, y + 2900, name) for x, y, name in clicks if 40 < y < 216][:8])
+    assert user.inked("New classes") > 0
+
+    user.widget.canvas.stage.fit()
+    user.menu(user.widget.images.tools, "Draw a region")
+    user.drag((5500, 5500), (6140, 6140))
+    assert user.project.labels.tally().total() == 8
+    user.menu(user.widget.images.tools, "Find nuclei in the regions")
+    assert found() == pytest.approx(2 * one_patch, rel=0.15)
+    user.will_pick(tmp_path / "out")
+    user.press(user.widget.export.this_image)
+    assert min(float(row["x"]) for row in read_csv(tmp_path / "out" / "slide.nuclei.csv")) > 5400
+
+    regions = user.viewer.layers["Regions"]
+    regions.selected_data = {0}
+    regions.remove_selected()
+    user.menu(user.widget.images.tools, "Find nuclei in the whole image")
+    assert found() == pytest.approx(3 * one_patch, rel=0.15)
+    assert user.app.reviewing.transitions.counts.sum() > 2 * one_patch
