@@ -51,7 +51,7 @@ class Device:
         """Whether the hardware itself computes in bfloat16; emulated, it is slower than float32."""
         if self.torch.type == "cuda":
             return torch.cuda.is_bf16_supported(including_emulation=False)
-        features = getattr(torch.cpu, "get_capabilities", dict)()
+        features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
         return self.torch == _CPU and bool(features.get("avx512_bf16"))
 
     def attempt(self, work: Callable[[int], T], batch: int = 1) -> T:

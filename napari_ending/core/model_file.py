@@ -69,9 +69,9 @@ def learnt_tensors(model: Model) -> Tensors:
 def assemble_network(config: NetworkConfig, tensors: Tensors) -> Network:
     state = _section(tensors, "network")
     classes = len(state["dense_head.3.bias"]) - config.unseen_clusters - 1
-    with torch.device("meta"):  # Allocates nothing until the shapes are known to match.
+    with torch.random.fork_rng(devices=[]):  # Loading must not disturb a caller's random numbers.
         network = Network(config, classes)
-    network.load_state_dict(state, assign=True)
+    network.load_state_dict(state)
     return network.freeze()
 
 

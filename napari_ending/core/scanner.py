@@ -38,7 +38,7 @@ class Specimen:
     """A slide, and where its candidates are kept so that no tile is run twice."""
 
     slide: Slide
-    cache: Cache | None = field(default_factory=dict)
+    cache: Cache | None = field(default_factory=dict[str, Candidates])
 
 
 @contextmanager

@@ -32,6 +32,7 @@ classes = {{ inflammatory = "other", stromal = "other" }}
 path = "points"
 mpp = 0.5
 complete = {complete}
+outliner = {complete}
 classes = {{ inflammatory = "other", stromal = "unclassified" }}
 """
 
@@ -93,6 +94,23 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(recipe, tmp_path):
     assert resumed.id == ending.train(recipe(), device="cpu").id
     with pytest.raises(ending.EndingError, match="another recipe"):
         ending.train(recipe(steps=13), checkpoint=checkpoint)
+
+
+def test_points_are_given_the_outlines_that_a_model_finds(recipe):
+    parsed = read_recipe(recipe())
+    (drawn,), (pointed,) = (read_folder(folder, parsed) for folder in parsed.folders)
+    assert pointed.outlined
+    assert (pointed.ids == drawn.ids).float().mean() > 0.99
+
+
+def test_training_can_start_from_a_model(recipe, tmp_path):
+    first = ending.train(recipe(), device="cpu")
+    ending.save_model(first, tmp_path / "first.ending")
+    path = recipe(steps=1)
+    path.write_text('start = "first.ending"' + path.read_text().replace("0.01", "1e-9"))
+    second = ending.train(path, device="cpu")
+    assert second.lineage[-1].parent == first.id
+    assert torch.equal(second.network.decoder.output.weight, first.network.decoder.output.weight)
 
 
 def test_unmarked_tissue_teaches_nothing_in_an_incomplete_folder(recipe):

@@ -63,11 +63,11 @@ def test_clicks_keys_undo_and_the_tally(user, tile, patch_nuclei):
 
 def test_outlines_are_drawn_on_their_nuclei(user, tile, patch_nuclei):
     user.open(tile)
-    nucleus = patch_nuclei[np.argsort(-patch_nuclei.areas_um2)[:1]]
+    nucleus = patch_nuclei[np.hypot(*(patch_nuclei.xy - (160, 128)).T).argsort()[:1]]
     user.app.browser.look_at.emit(*nucleus.xy[0].tolist())
     user.settle()
     overlay, image = user.viewer.layers["Old classes"], user.widget.canvas.stage.image
-    for x, y in nucleus.outlines[0].clip(2, (318, 254)):
+    for x, y in nucleus.outlines[0]:
         row, column = np.round(overlay.world_to_data(image.data_to_world((y - 0.5, x - 0.5))))
         assert overlay.data[int(row), int(column), 3] > 0
 

@@ -23,7 +23,7 @@ class Level:
     def __init__(self, stored: Any, axes: str, name: str, white: float = 255) -> None:
         """`stored` can be sliced; `axes` names its axes Y, X and C, and others have length 1."""
         self.stored, self._axes, self._name, self._white = stored, axes, name, white
-        self.shape: tuple[int, int, int] = (*(stored.shape[axes.index(a)] for a in "YX"), 3)
+        self.shape = (stored.shape[axes.index("Y")], stored.shape[axes.index("X")], 3)
         self.size = int(np.prod(self.shape))
 
     def __getitem__(self, key: Any) -> Pixels:

@@ -20,11 +20,13 @@ from napari_ending.core.network.heads import head_inputs
 
 TYPICAL_CLICKS = 20
 
-_RIDGE = 0.2
+_RIDGE = 0.6
 _OTHER_LABEL_WEIGHT = 0.5
 _RECALL_LEVELS = torch.tensor([0.2, 0.35, 0.5])
-_PREVALENCE_POWER = 1.25
+_PREVALENCE_POWER = 1.15
 """Q / R counts look-alikes too, and they outnumber the class more as it gets rarer."""
+_HALF_THE_TISSUE_CLICKS = 8
+"""A class with fewer clicks is held to less, since a handful cannot show that it is common."""
 _SHARPNESS = 5.0
 _ANSWER_SLOPE = 1.5
 """Log odds for each unit of the rough head's score, near the cut."""
@@ -48,6 +50,8 @@ def membership(labelled: Memory, channel: int, tissue: Tensor) -> Tensor:
     cut = _cut_from_clicks(left_out[fair], ranked)
     if asked.any():
         cut = _cut_from_answers(left_out[asked], own[asked].float(), ranked, cut)
+    most = 0.95 * clicks**2 / (clicks**2 + _HALF_THE_TISSUE_CLICKS**2)
+    cut = cut.maximum(ranked[int(most * len(ranked))])
     return (_SHARPNESS * (scores - cut)).sigmoid()
 
 

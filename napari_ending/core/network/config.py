@@ -1,8 +1,10 @@
 """The choices that fix a network's shape. They are stored in every model file."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+_Width = Annotated[int, Field(ge=4, le=1024)]
 
 
 class NetworkConfig(BaseModel):
@@ -20,16 +22,16 @@ class NetworkConfig(BaseModel):
     mpp: float = Field(0.5, gt=0)
     """The scale that images are resampled to, in µm per pixel."""
 
-    aspp_rates: tuple[int, ...] = (1, 2)
-    aspp_width: int = 48
-    context_width: int = 96
+    aspp_rates: tuple[int, ...] = Field((1, 2), max_length=8)
+    aspp_width: _Width = 48
+    context_width: _Width = 96
     """Channels of f4, the ASPP's output."""
     context_window: int = 5
     """Side, in cells of f4, of the sliding mean that replaces the paper's whole-image means."""
-    decoder_width: int = 64
+    decoder_width: _Width = 64
 
     fusion: Literal["none", "pyramid", "evolving"] = "evolving"
-    fusion_width: int = 48
+    fusion_width: _Width = 48
     semantic_enhancement: bool = True
-    prototype_width: int = 128
-    unseen_clusters: int = Field(5, ge=1)
+    prototype_width: _Width = 128
+    unseen_clusters: int = Field(5, ge=1, le=64)

@@ -76,7 +76,7 @@ class ImageTable:
 
     def adopt(self, slide: Slide) -> ImageEntry:
         """An entry for pixels that have no file of their own. A tile is copied into the project."""
-        mpp = slide.pixel_size and slide.pixel_size.mpp
+        mpp = slide.mpp if slide.pixel_size else None
         if slide.size[0] * slide.size[1] > _COPY_UP_TO_PX:
             digest = digest_of([str(slide.size), slide.levels[0].sample()])
             self._lent[digest] = slide

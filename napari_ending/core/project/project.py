@@ -92,7 +92,8 @@ class Project:
     def retire_class(self, old: NucleusClass, into: NucleusClass | None = None) -> None:
         """Merge a class into another, or remove it. If the model has it, that is a new version."""
         version, model = self.versions.current, self.model
-        fates = version.fates | {self._classes.ensure(old): into and self._classes.ensure(into)}
+        heir = self._classes.ensure(into) if into else None
+        fates = version.fates | {self._classes.ensure(old): heir}
         if old not in model.classes:
             self.versions.set_fates(version.number, fates)
             return

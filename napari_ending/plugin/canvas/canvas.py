@@ -89,7 +89,7 @@ class Canvas:
         browser = self._app.browser
         self.clear()
         self.adoption.hide_others(browser.entry)
-        slide = browser.specimen and browser.specimen.slide
+        slide = browser.specimen.slide if browser.specimen else None
         self.stage.show(slide, self.adoption.layer_of(browser.entry) if slide else None)
         self.stage.fit()
         if browser.ready:

@@ -50,7 +50,7 @@ class Frame(NamedTuple):
     def place(self, xy: outlines.Floats) -> tuple[outlines.Floats, NDArray[np.bool_]]:
         """Positions in the picture, and which of them are on it."""
         local = (xy - (self.left, self.top)) / self.step
-        return local, ((local >= 0) & (local < (self.width, self.height))).all(1)
+        return local, np.all((local >= 0) & (local < (self.width, self.height)), axis=1)
 
 
 def paint_outlines(

@@ -1,9 +1,11 @@
 """A second canvas for the earlier model, beside napari's own and sharing its camera."""
 
+from typing import cast
+
 from napari.components import Camera, ViewerModel
 from napari.layers import Image
 from napari.qt import QtViewer
-from qtpy.QtWidgets import QMainWindow
+from qtpy.QtWidgets import QBoxLayout, QMainWindow, QWidget
 
 from napari_ending.plugin.canvas.overlays import Overlays
 from napari_ending.plugin.canvas.stage import Stage
@@ -16,7 +18,7 @@ class SecondView:
         self.stage = Stage(ViewerModel(title="Before"))
         self._widget = QtViewer(self.stage.viewer)
         # Not a dock: only in the central area do the two canvases share the width evenly.
-        self._row = window.centralWidget().layout()
+        self._row = cast(QBoxLayout, cast(QWidget, window.centralWidget()).layout())
         self._row.insertWidget(0, self._widget, 1)
         self._row.setStretch(1, 1)
 

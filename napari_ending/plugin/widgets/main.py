@@ -5,8 +5,9 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from napari import Viewer
+from napari.qt import get_qapp
 from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtWidgets import QApplication, QScrollArea, QSizePolicy, QTabWidget
+from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget
 
 from napari_ending.plugin.canvas.canvas import Canvas
 from napari_ending.plugin.state.app import App
@@ -44,7 +45,7 @@ class EndingWidget(QScrollArea):
 
         self._release = _Release(app, self.canvas, self.banner.log_handler)
         self.destroyed.connect(self._release.run)
-        QApplication.instance().aboutToQuit.connect(self._release.run)
+        get_qapp().aboutToQuit.connect(self._release.run)
         folder = _left_open.pop(self._viewer.window, None)
         if folder and folder.exists():  # An unnamed project without labels is cleared away.
             with app.bench.reporting():

@@ -74,9 +74,9 @@ class Panel(QWidget):
 
 def main_window(widget: QWidget) -> QMainWindow:
     """napari's window, even while `widget` floats outside it."""
-    while not isinstance(widget, QMainWindow):
-        widget = widget.parentWidget()
-    return widget
+    parent = widget.parentWidget()
+    assert parent, "The widget is not in a napari window."
+    return parent if isinstance(parent, QMainWindow) else main_window(parent)
 
 
 def plain_label(text: str = "") -> QLabel:

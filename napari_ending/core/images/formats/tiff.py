@@ -28,11 +28,14 @@ def open_tiff(path: Path) -> Slide:
         if page.photometric in _PILLOW_COLOURS:
             return open_picture(path)
         _check_intact(series, path)
-        if page.imagewidth * page.imagelength <= _READ_WHOLE_PX and len(series.pages) <= 4:
-            arrays = [WholeImage(lambda: tifffile.imread(path, series=index))]
-        else:
-            arrays = [_lazy(level) for level in series.levels]
-        return slide_from_arrays(arrays, _axes(series), path.name, _pixel_size(tiff, page))
+        axes, size = _axes(series), _pixel_size(tiff, page)
+        small = page.imagewidth * page.imagelength <= _READ_WHOLE_PX and len(series.pages) <= 4
+    # After the file is closed, so that the lazy stores open it for themselves.
+    if small:
+        arrays = [WholeImage(lambda: tifffile.imread(path, series=index))]
+    else:
+        arrays = [_lazy(path, index, level, series.dtype) for level in range(len(series.levels))]
+    return slide_from_arrays(arrays, axes, path.name, size)
 
 
 def _check_intact(series: Any, path: Path) -> None:
@@ -50,11 +53,12 @@ def _check_intact(series: Any, path: Path) -> None:
         raise EndingError(f"{path} claims more pixels than it holds. Its header is damaged.")
 
 
-def _lazy(level: Any) -> Any:
+def _lazy(path: Path, series: int, level: int, dtype: np.dtype) -> Any:
     import zarr
 
-    white = np.iinfo(level.dtype).max if level.dtype.kind == "u" else 1
-    return zarr.open(level.aszarr(level=0, fillvalue=white), mode="r")
+    white = np.iinfo(dtype).max if dtype.kind == "u" else 1
+    store = tifffile.imread(path, aszarr=True, series=series, level=level, fillvalue=white)
+    return zarr.open(store, mode="r")
 
 
 def _axes(series: Any) -> str:

@@ -6,6 +6,8 @@ from torch import Tensor
 
 POINT_RADIUS_UM = 2.5
 """A point label is drawn as a disc, so that it follows the image through every transform."""
+UNSURE = -1
+"""As an id: a pixel that may or may not be in a nucleus."""
 
 
 @dataclass(frozen=True)
@@ -13,7 +15,7 @@ class Example:
     rgb: Tensor
     """(3, rows, columns) uint8, at the network's scale."""
     ids: Tensor
-    """(rows, columns) int32, with 0 where no nucleus is marked."""
+    """(rows, columns) int32, with 0 where no nucleus is marked, or `UNSURE`."""
     channels: Tensor
     """The head channel of each id, and `BACKGROUND` for 0."""
     outlined: bool

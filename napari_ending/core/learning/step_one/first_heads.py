@@ -75,7 +75,7 @@ def fit_first_heads(
 def _views(examples: list[Example]) -> list[Example]:
     """The images as they are, then restained, until the folder's allowance of pixels is spent."""
     restain = colour_augmentation()
-    views, pixels = [], 0
+    views, pixels = list[Example](), 0
     for view in range(_MAX_VIEWS):
         for index in torch.randperm(len(examples)).tolist():
             if pixels > _PIXELS_PER_FOLDER:

@@ -1,5 +1,6 @@
 """Reading a recipe's folder: `images/`, with `instances/NAME.png`, `labels/NAME.csv` or both."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from napari_ending.core.classes import channel_by_key, class_key, with_classes
+from napari_ending.core.device import Device
 from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.annotations import Mark
 from napari_ending.core.exchange.point_table import read_point_table
@@ -15,22 +17,35 @@ from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import find_images, stem
 from napari_ending.core.images.slide import Box
 from napari_ending.core.learning.step_one.example import POINT_RADIUS_UM, Example
+from napari_ending.core.learning.step_one.pseudo_outlines import outline_points
 from napari_ending.core.learning.step_one.recipe import Folder, Recipe
+from napari_ending.core.model import Model
+from napari_ending.core.model_file import load_model
 from napari_ending.core.network.channels import BACKGROUND, UNKNOWN
+from napari_ending.core.nuclei import Nuclei
+from napari_ending.core.prediction import stream_nuclei
 from napari_ending.core.progress import Progress, silent, track
+from napari_ending.core.scanner import Scanner, Specimen, scanning
 
 
-def read_folder(folder: Folder, recipe: Recipe, progress: Progress = silent) -> list[Example]:
+def read_folder(
+    folder: Folder, recipe: Recipe, device: str | Device = "auto", progress: Progress = silent
+) -> list[Example]:
     paths = [p for p in find_images([folder.path / "images"]) if stem(p) not in folder.exclude]
     if not paths:
         raise EndingError(f"The recipe excludes every image of {folder.path}.")
-    return [
-        _read_example(path, folder, recipe)
-        for path in track(paths, f"Reading {folder.path.name}", progress)
-    ]
+    with ExitStack() as stack:
+        outliner = None
+        if folder.outliner and not (folder.path / "instances").exists():
+            model = load_model(None if folder.outliner is True else folder.outliner)
+            outliner = model, stack.enter_context(scanning(model.network, device))
+        reading = track(paths, f"Reading {folder.path.name}", progress)
+        return [_read_example(path, folder, recipe, outliner) for path in reading]
 
 
-def _read_example(path: Path, folder: Folder, recipe: Recipe) -> Example:
+def _read_example(
+    path: Path, folder: Folder, recipe: Recipe, outliner: tuple[Model, Scanner] | None
+) -> Example:
     outlines = folder.path / "instances" / f"{stem(path)}.png"
     table = folder.path / "labels" / f"{stem(path)}.csv"
     if not outlines.exists() and not table.exists():
@@ -54,13 +69,21 @@ def _read_example(path: Path, folder: Folder, recipe: Recipe) -> Example:
         _, nearest = KDTree(points).query(grid, distance_upper_bound=radius)
         ids = ((nearest + 1) % (len(marks) + 1)).astype(np.int32)
         marked = list(range(1, len(marks) + 1))
+        if outliner:
+            model, scanner = outliner
+            found = Nuclei.joined(list(stream_nuclei(scanner, model, Specimen(slide, None))))
+            ids = outline_points(ids, points, found, shrink)
 
     channels = np.full(max([ids.max(), *marked]) + 1, UNKNOWN)
     channels[marked] = _channels(marks, folder, recipe, table)
     channels[0] = BACKGROUND
     rgb = torch.tensor(slide.read(Box(0, 0, width, height), shrink)).permute(2, 0, 1).contiguous()
     return Example(
-        rgb, torch.tensor(ids), torch.tensor(channels), outlines.exists(), folder.complete
+        rgb,
+        torch.tensor(ids),
+        torch.tensor(channels),
+        outlines.exists() or bool(outliner),
+        folder.complete,
     )
 
 

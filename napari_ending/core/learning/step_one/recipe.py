@@ -2,6 +2,7 @@
 
 import tomllib
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -11,6 +12,9 @@ from napari_ending.core.network.config import NetworkConfig
 
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+S = TypeVar("S", bound=_Section)
 
 
 class Folder(_Section):
@@ -23,6 +27,8 @@ class Folder(_Section):
     """From names in the label files to the recipe's classes, or to `unclassified`."""
     complete: bool = True
     """Whether every nucleus is marked. If not, unmarked tissue teaches nothing."""
+    outliner: Path | bool = Field(True, union_mode="left_to_right")
+    """The model that outlines nuclei marked only by points: the bundled one, a file, or none."""
     exclude: tuple[str, ...] = ()
     """Images to hold out, by name without the extension."""
 
@@ -41,16 +47,23 @@ class Recipe(_Section):
     classes: tuple[str, ...] = Field(min_length=1)
     folders: tuple[Folder, ...] = Field(min_length=1)
     network: NetworkConfig = NetworkConfig()
+    start: Path | None = None
+    """A model with this network and as many classes, to take the first weights from."""
     schedule: Schedule = Schedule()
 
 
 def read_recipe(path: Path) -> Recipe:
-    """Folder paths in the file are relative to the file."""
+    """Paths in the file are relative to the file."""
     try:
         recipe = Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
         raise EndingError(f"{path} is not a valid recipe. {describe(error)}.") from error
     except ValueError as error:
         raise EndingError(f"{path} is not valid TOML: {error}.") from error
-    folders = [f.model_copy(update={"path": path.parent / f.path}) for f in recipe.folders]
-    return recipe.model_copy(update={"folders": tuple(folders)})
+    folders = tuple(_anchored(folder, path.parent) for folder in recipe.folders)
+    return _anchored(recipe, path.parent).model_copy(update={"folders": folders})
+
+
+def _anchored(section: S, root: Path) -> S:
+    paths = {name: root / value for name, value in section if isinstance(value, Path)}
+    return section.model_copy(update=paths)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.learning.step_one.example import Example
+from napari_ending.core.learning.step_one.example import UNSURE, Example
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE
 
 _CENTRE_SIGMA_UM = 1.6
@@ -40,7 +40,7 @@ def targets_for(crop: Example, mpp: float) -> Targets:
     side = crop.ids.shape[0]
     ids = crop.ids.long().flatten()
     xy = _cell_centres(side, 1)
-    inside = ids.nonzero()[:, 0]
+    inside = (ids > 0).nonzero()[:, 0]
     inside = inside[ids[inside].argsort(stable=True)]
     present, owner, area = ids[inside].unique_consecutive(return_inverse=True, return_counts=True)
     centres = torch.zeros(len(present), 2).index_add_(0, owner, xy[inside]) / area[:, None]
@@ -60,6 +60,8 @@ def targets_for(crop: Example, mpp: float) -> Targets:
     if not crop.outlined:
         # A disc is not an outline: only its middle is surely inside the nucleus.
         known = (known & (foreground == 0)) | (distance_um < _CENTRE_SIGMA_UM * 0.75)
+
+    known = known & (cells(ids == UNSURE) == 0)
 
     offset = torch.zeros(2, side * side)
     offset[:, inside] = (centres[owner] - xy[inside]).T

@@ -16,6 +16,7 @@ from napari_ending.core.learning.step_one.labelled_folder import read_folder
 from napari_ending.core.learning.step_one.recipe import Recipe, read_recipe
 from napari_ending.core.learning.step_one.trainer import Trainer
 from napari_ending.core.model import Model, Step
+from napari_ending.core.model_file import load_model
 from napari_ending.core.network.network import Network
 from napari_ending.core.progress import Cancelled, Progress, silent
 
@@ -35,20 +36,29 @@ def train(
     classes = with_classes([], map(checked_name, recipe.classes))
     if len(classes) < len(recipe.classes):
         raise EndingError("The recipe names a class twice.")
-    folders = [read_folder(folder, recipe, progress) for folder in recipe.folders]
+    start = load_model(recipe.start) if recipe.start else None
+    folders = [read_folder(folder, recipe, device, progress) for folder in recipe.folders]
     with device.in_use(), torch.random.fork_rng(devices=[]):
-        network = _train_network(recipe, Batches(folders, recipe), checkpoint, device, progress)
+        network = _train_network(
+            recipe, start, Batches(folders, recipe), checkpoint, device, progress
+        )
         heads, memory = fit_first_heads(network, folders, recipe, device, progress)
     summary = f"Trained for {recipe.schedule.steps:,} steps on {sum(map(len, folders)):,} images"
-    return Model(network, heads, classes, memory, (Step(kind="step 1", summary=summary),))
+    step = Step(kind="step 1", summary=summary, parent=start.id if start else None)
+    return Model(network, heads, classes, memory, (*(start.lineage if start else ()), step))
 
 
 def _train_network(
-    recipe: Recipe, batches: Batches, checkpoint: Path | None, device: Device, progress: Progress
+    recipe: Recipe,
+    start: Model | None,
+    batches: Batches,
+    checkpoint: Path | None,
+    device: Device,
+    progress: Progress,
 ) -> Network:
     schedule = recipe.schedule
     torch.manual_seed(schedule.seed)
-    trainer = Trainer(recipe)
+    trainer = Trainer(recipe, start.network if start else None)
     if checkpoint and checkpoint.exists():
         trainer.restore(checkpoint)
 

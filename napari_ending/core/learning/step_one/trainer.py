@@ -22,15 +22,19 @@ _AVERAGE_EVERY = 10
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, start: Network | None = None) -> None:
         self.step = 0
         self._recipe = recipe
         schedule, classes = recipe.schedule, len(recipe.classes)
         try:
-            self._network = Network(recipe.network, classes, pretrained=schedule.pretrained)
+            self._network = Network(
+                recipe.network, classes, pretrained=schedule.pretrained and not start
+            )
+            if start:
+                self._network.load_state_dict(start.state_dict())
         except Exception as error:  # timm and the model hub raise many kinds.
             raise EndingError(
-                f"The encoder {recipe.network.encoder} cannot be built: {error}"
+                f"The network on {recipe.network.encoder} cannot be built: {error}"
             ) from error
         outputs = recipe.network.unseen_clusters + 1 + classes
         # These heads only shape the features. The model's are fitted to real proposals later.
@@ -114,4 +118,6 @@ class Trainer:
 
     def _fingerprint(self) -> str:
         """The recipe without its paths, so that a run can move to another machine."""
-        return self._recipe.model_dump_json(exclude={"folders": {"__all__": {"path"}}})
+        return self._recipe.model_dump_json(
+            exclude={"start": True, "folders": {"__all__": {"path", "outliner"}}}
+        )

@@ -1,0 +1,81 @@
+"""ENDING's ablation, and this project's additions. Every network has the same short training."""
+
+import shutil
+from dataclasses import replace
+from unittest.mock import patch
+
+import torch
+
+from benchmarks import scoring
+from benchmarks.datasets import CONSEP3, SimulatedUser, load
+from benchmarks.few_clicks import DRAWS, common, mean
+from benchmarks.workspace import RUNS, record, trained
+from napari_ending.core.learning import quick_step
+from napari_ending.core.network import projection
+
+STEPS = 1200
+FULL = "fusion-and-enhancement"
+NETWORKS = {
+    "top-level-only": {"fusion": "none", "semantic_enhancement": False},
+    "naive-pyramid": {"fusion": "pyramid", "semantic_enhancement": False},
+    "evolving-fusion": {"semantic_enhancement": False},
+    FULL: {},
+}
+PAPERS_PROTOTYPE = {"f1": 0.0, "f2": 0.0, "measurements": 0.0, "strength": 0.0}
+ADDITIONS = {
+    "with-early-levels": {"measurements": 0.0, "strength": 0.0},
+    "with-measurements": {"f1": 0.0, "f2": 0.0},
+    "with-both": {},
+}
+STEP_VARIANTS = {
+    "every pseudo-label trusted": patch.object(
+        quick_step, "membership", lambda labelled, channel, tissue: torch.zeros(len(tissue))
+    ),
+    "no pseudo-labels": patch.dict(quick_step._TEACHING, tissue=1e-6),
+}
+
+
+def model(network, name, shares):
+    """`network` with heads fitted to prototypes in which the parts have these shares."""
+    trained("no-spindle", network, STEPS, **NETWORKS[network])
+    shutil.copy(RUNS / f"{network}.ending.checkpoint", RUNS / f"{name}.ending.checkpoint")
+    with patch.object(projection, "_VARIANCE_SHARE", projection._VARIANCE_SHARE._replace(**shares)):
+        return trained("no-spindle", name, STEPS, **NETWORKS[network])
+
+
+def elsewhere(start):
+    """Lymphocytes taught in another laboratory, and the old epithelial class back at home."""
+    rows = []
+    for seed in DRAWS:
+        taught = SimulatedUser(load("brca/val"), {}, seed).click("lymphocyte", 20).teach(start)
+        f1 = {
+            name: scoring.class_f1(
+                scoring.confusion(load(name), scoring.predictions(taught, load(name)), CONSEP3)
+            )
+            for name in ("brca/test", "consep/test")
+        }
+        rows.append(
+            {
+                "lymphocyte_f1": f1["brca/test"]["lymphocyte"],
+                "epithelial_f1_at_home": f1["consep/test"]["epithelial"],
+            }
+        )
+    return mean(rows)
+
+
+def measure(start):
+    return {"mean_dice": common(start)["mean_dice"], **elsewhere(start)}
+
+
+if __name__ == "__main__":
+    results = {}
+    for network in NETWORKS:
+        start = model(network, f"{network}-alone", PAPERS_PROTOTYPE)
+        results[network] = measure(start)
+        results[f"{network}, no memory"] = measure(replace(start, memory=start.memory[:0]))
+    for name, shares in ADDITIONS.items():
+        results[name] = measure(start := model(FULL, name, shares))
+    for name, variant in STEP_VARIANTS.items():
+        with variant:
+            results[name] = measure(start)
+    record("ablation", results)

@@ -1,0 +1,54 @@
+"""Pyramidal slides of any size, assembled from real tiles."""
+
+import itertools
+
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import Image
+
+from benchmarks.workspace import DATA, RUNS
+from napari_ending.core.images.paths import find_images
+
+MPP = 0.5
+_TILE = 256
+
+
+def mosaic(side, tissue_side=None):
+    """A JPEG OME-TIFF, `side` pixels square, with tissue in the middle and glass around it."""
+    path = RUNS / f"mosaic-{side}.ome.tif"
+    if path.exists():
+        return path
+    tiles = [Image.open(p).resize((512, 512)) for p in find_images([DATA / "monuseg/images"])[:16]]
+    quilt = np.vstack([np.hstack(tiles[row : row + 4]) for row in range(0, 16, 4)])
+    margin = (side - (tissue_side or side)) / 2
+    shrinks = [1, *(4**level for level in range(1, 6) if side / 4**level >= _TILE)]
+    with tifffile.TiffWriter(path, bigtiff=True, ome=True) as tiff:
+        for shrink in shrinks:
+            first = {
+                "subifds": len(shrinks) - 1,
+                "metadata": {"axes": "YXS", "PhysicalSizeX": MPP, "PhysicalSizeY": MPP},
+            }
+            tiff.write(
+                _encoded_tiles(quilt, side // shrink, margin / shrink, shrink),
+                shape=(side // shrink, side // shrink, 3),
+                dtype=np.uint8,
+                tile=(_TILE, _TILE),
+                compression="jpeg",
+                photometric="ycbcr",
+                **(first if shrink == 1 else {"subfiletype": 1}),
+            )
+    return path
+
+
+def _encoded_tiles(quilt, side, margin, shrink):
+    pattern, encoded = np.asarray(Image.fromarray(quilt).reduce(shrink)), {}
+    for top, left in itertools.product(range(0, side, _TILE), repeat=2):
+        rows, columns = (start + np.arange(_TILE) for start in (top, left))
+        inside = [(margin <= axis) & (axis < side - margin) for axis in (rows, columns)]
+        key = top % len(pattern), left % len(pattern), *(mask.tobytes() for mask in inside)
+        if key not in encoded:
+            pixels = pattern[np.ix_(rows % len(pattern), columns % len(pattern))]
+            pixels[~np.outer(*inside)] = 242
+            encoded[key] = imagecodecs.jpeg8_encode(pixels, level=85, subsampling="420")
+        yield encoded[key]
