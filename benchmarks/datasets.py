@@ -51,10 +51,11 @@ def load(name):
     images = []
     for path in find_images([folder / "images"]):
         table, outlines = folder / f"labels/{path.stem}.csv", folder / f"instances/{path.stem}.png"
-        marks = read_point_table(table, mpp).marks if table.exists() else []
+        slide = open_slide(path, mpp)
+        marks = read_point_table(table, slide).marks if table.exists() else []
         images.append(
             LabelledImage(
-                Specimen(open_slide(path, mpp), _cache().of(image_stamp(path))),
+                Specimen(slide, _cache().of(image_stamp(path))),
                 np.reshape([mark[:2] for mark in marks], (-1, 2)),
                 np.array([mark.name for mark in marks], str),
                 np.array([mark.id for mark in marks], int),

@@ -1,5 +1,6 @@
 """Nucleus classes: their names, their colours, and the two names that every model has."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -45,13 +46,14 @@ RESERVED = (
 
 def tidy(name: str) -> str:
     """Single spaces, and QuPath's spelling of a derived class: "Tumor: Positive"."""
-    parts = (" ".join(part.split()) for part in unicodedata.normalize("NFC", name).split(":"))
+    name = re.sub(r"[\x00-\x1f\x7f\u200b\ufeff]", " ", unicodedata.normalize("NFC", name))
+    parts = (" ".join(part.split()) for part in name.split(":"))
     return ": ".join(filter(None, parts))
 
 
 def class_key(name: str) -> str:
     """Names that share a key are one class, as "Tumor" and "tumor " are."""
-    return tidy(name).casefold()
+    return tidy(unicodedata.normalize("NFKC", name)).casefold()
 
 
 def channel_by_key(classes: Sequence[NucleusClass]) -> dict[str, int]:

@@ -19,7 +19,7 @@ from napari_ending.core.exchange.export import (
 from napari_ending.core.exchange.label_files import label_files_for, read_annotations
 from napari_ending.core.exchange.tables import Summary, write_cohort_table
 from napari_ending.core.files import check_writable, replacing
-from napari_ending.core.images.identity import image_stamp
+from napari_ending.core.images.identity import image_digest, image_stamp
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import distinct_names
 from napari_ending.core.model import Model
@@ -94,11 +94,17 @@ def _predict_to_files(job: Job, model: Model, device: str | Device, progress: Pr
     shapes = [region.name + region.shape.wkb_hex for region in regions]
     inputs = digest_of([model.id, image_stamp(job.image), str(slide.mpp), *paths, *shapes])
     record = job.folder / _RECORDS / f"{job.name}.json"
+    origins = [digest_of([str(job.image.resolve())]), image_digest(job.image)]
     ours: list[str] = []
     with suppress(OSError, ValueError):
         done = Summary.model_validate_json(record.read_bytes())
         if done.inputs == inputs and all(path.exists() for path in paths.values()):
             return done
+        if not {*origins} & {*done.origins} and any(path.exists() for path in paths.values()):
+            raise EndingError(
+                f"{job.folder} holds the results of another image called {job.name}, so "
+                f"{job.image} was not run. Use another folder, or name both in one command."
+            )
         ours = done.files
     check_overwrite(paths)
 
@@ -111,7 +117,7 @@ def _predict_to_files(job: Job, model: Model, device: str | Device, progress: Pr
     for stale in {f"{job.name}{kind}" for kind in (INSTANCES, COUNTS)} - set(summary.files):
         if stale in ours:
             (job.folder / stale).unlink(missing_ok=True)
-    summary.image, summary.inputs = job.name, inputs
+    summary.image, summary.inputs, summary.origins = job.name, inputs, origins
     with replacing(record) as scratch:
         scratch.write_text(summary.model_dump_json(), encoding="utf-8")
     return summary

@@ -22,6 +22,10 @@ class Label(NamedTuple):
     """Set by a project, so that deleting the label there can remove it from a memory."""
 
 
+def by_people(labels: Sequence[Label]) -> list[Label]:
+    return [label for label in labels if label.source != Source.PREDICTION]
+
+
 def positions(slide: Slide, labels: Sequence[Label]) -> NDArray[np.float64]:
     """The labels' x and y, which must lie on the slide."""
     xy = np.array([(label.x, label.y) for label in labels], float).reshape(-1, 2)

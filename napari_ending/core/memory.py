@@ -24,9 +24,11 @@ class Source(IntEnum):
     STEP_ONE = 0
     TISSUE = 1
     """Unlabelled."""
-    IMPORT = 2
-    CLICK = 3
-    ANSWER = 4
+    PREDICTION = 2
+    """Imported from this program's own results. It teaches, but is no evidence in a review."""
+    IMPORT = 3
+    CLICK = 4
+    ANSWER = 5
     """The model chose the nucleus, so it is no fair sample of its class."""
 
 
@@ -63,8 +65,12 @@ class Memory:
         return Memory(*(getattr(self, field.name)[index] for field in fields(self)))
 
     @property
+    def is_label(self) -> NDArray[np.bool_]:
+        return self.source > Source.TISSUE
+
+    @property
     def labelled(self) -> "Memory":
-        return self[self.source >= Source.IMPORT]
+        return self[self.is_label]
 
     @property
     def tissue(self) -> "Memory":
@@ -87,7 +93,7 @@ class Memory:
         labels = Memory.joined([kept, labelled])[::-1]
         labels = labels[np.unique(labels.keys, return_index=True)[1]]
         # Over the limit, imported labels give way before those made one at a time.
-        labels = labels[np.argsort(labels.source == Source.IMPORT, kind="stable")]
+        labels = labels[np.argsort(labels.source <= Source.IMPORT, kind="stable")]
         by_class = [labels[labels.channel == c][:LABELS_PER_CLASS] for c in set(labels.channel)]
 
         earlier = self.tissue[~np.isin(self.tissue.keys, tissue.keys)]

@@ -86,6 +86,13 @@ def test_results_never_replace_a_label_file(tile):
     assert labels.read_text() == "[]"
 
 
+def test_a_later_run_keeps_the_results_of_a_namesake(tile, patch, tmp_path):
+    Image.fromarray(patch[::-1]).save(tmp_path / "tile.png")
+    run("predict", tile, "-o", tmp_path / "out", "--mpp", 0.5)
+    words = "predict", tmp_path / "tile.png", "-o", tmp_path / "out", "--mpp", 0.5
+    assert "another image called tile" in run(*words, status=1)
+
+
 def test_a_cohort_skips_bad_slides_and_keeps_namesakes_apart(tile, patch, tmp_path):
     Image.fromarray(patch[:128]).save(tile.with_suffix(".tif"))
     Image.new("RGB", (99, 99), "white").save(tile.with_name("glass.png"))

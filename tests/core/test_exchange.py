@@ -21,6 +21,7 @@ from napari_ending.core.exchange.export import (
     result_paths,
 )
 from napari_ending.core.exchange.label_files import label_files_for, read_annotations
+from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.labels import Label
 from napari_ending.core.nuclei import Nuclei
@@ -70,6 +71,12 @@ def feature(geometry, **properties):
 )
 def test_tables_as_people_save_them(read, text):
     assert points(read("a.csv", text)) == [(10.5, 20, "a")]
+
+
+@pytest.mark.parametrize("number", ["1,234.5", "1.234,5", "1\xa0234,5", "1'234.5", "1.2345E+3"])
+def test_unambiguous_thousands_separators(slide, tmp_path, number):
+    (tmp_path / "a.csv").write_text(f"x;y;class\n{number};1;a", encoding="utf-8")
+    assert read_point_table(tmp_path / "a.csv", slide).marks[0].x == 1234.5
 
 
 @pytest.mark.parametrize(
@@ -164,10 +171,41 @@ def test_imagescope_xml(read):
     assert found.skipped.total() == 2
 
 
+def test_an_excluded_area_is_cut_out_of_its_region(read):
+    def region(side, negative):
+        corners = [(0, 0), (side, 0), (side, side), (0, side)]
+        vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in corners)
+        return f'<Region NegativeROA="{negative}">{vertices}</Region>'
+
+    layer = f'<Annotation Name="Tumor">{region(200, 0)}{region(100, 1)}</Annotation>'
+    assert read("a.xml", f"<Annotations>{layer}</Annotations>").regions[0].shape.area == 30_000
+
+
+def test_a_project_wide_qupath_table_gives_this_slides_detections(read, slide):
+    text = "Image,Object type,Classification,Centroid X px,Centroid Y px\n"
+    text += "s.mrxs,Cell,a,1,2\ns.mrxs,Annotation,Tumor,3,4\nt.mrxs,Cell,a,5,6\n"
+    scanned = replace(slide, name="s.mrxs", scanned_origin=(100, 10))
+    assert points(read("s.csv", text, scanned)) == [(101, 12, "a")]
+
+
+def test_real_results_import_whole_and_are_never_scored_as_labels(
+    model, slide, patch, patch_nuclei, tmp_path
+):
+    paths = result_paths(tmp_path, "a", slide, [])
+    export([patch_nuclei], paths, slide, model.id)
+    assert patch_nuclei.outlines.min() > -2
+    for kind in (TABLE, GEOJSON):
+        marks = read_annotations([paths[kind]], slide).marks
+        assert [mark.name for mark in marks if mark.predicted] == patch_nuclei.classes.tolist()
+    page = ending.review(model, model, patch, tmp_path, labels=paths[GEOJSON], mpp=0.5)
+    assert "There are no labels to score" in page.read_text(encoding="utf-8")
+
+
 def test_a_mask_names_its_class(slide, tile, tmp_path):
     mask = np.zeros(slide.size[::-1], np.uint16)
     mask[10:15, 20:25], mask[50:55, 20:25], mask[50:55, 25:30] = 255, 255, 900
     Image.fromarray(mask).save(tmp_path / "tile.plasma cell.png")
+    Image.fromarray(mask).save(tmp_path / "tile.tif")
     (files,) = label_files_for([tile], tmp_path)
     expected = [(22.5, 12.5), (22.5, 52.5), (27.5, 52.5)]
     assert points(read_annotations(files, slide)) == [(*xy, "plasma cell") for xy in expected]

@@ -12,6 +12,7 @@ from PIL import Image
 from shapely import box
 
 import napari_ending as ending
+from napari_ending.core.images.identity import image_digest
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import distinct_names, find_images
 from napari_ending.core.images.pixel_size import PixelSizeNeeded
@@ -109,6 +110,12 @@ def test_print_resolutions_are_never_used(dpi, suffix, model, patch, tmp_path):
     Image.fromarray(patch).save(tmp_path / f"a.{suffix}", dpi=(dpi, dpi))
     with pytest.raises(PixelSizeNeeded, match=f"a.{suffix}"):
         ending.predict(model, tmp_path / f"a.{suffix}")
+
+
+def test_two_zarr_stores_of_one_shape_are_different_images(patch, tmp_path):
+    for name, pixels in {"a": patch, "b": patch[::-1]}.items():
+        zarr.create_array(tmp_path / name, data=pixels, compressors=None)
+    assert image_digest(tmp_path / "a") != image_digest(tmp_path / "b")
 
 
 def fluorescence(rgb):

@@ -10,6 +10,7 @@ from PIL import Image
 import napari_ending as ending
 from napari_ending.core.candidates import Candidates
 from napari_ending.core.labels import Label
+from napari_ending.core.memory import Source
 from napari_ending.core.project import shelf
 from napari_ending.core.project.cache import PrototypeCache
 from napari_ending.core.project.images import ImageEntry, ImageUnavailable
@@ -70,7 +71,7 @@ def test_a_deleted_label_stays_deleted_and_leaves_the_memory(project):
     step(project)
     gone = project.labels.on(1)[0].id
     project.labels.apply(Edit([], [gone]))
-    assert gone not in project.exportable_model().memory.label_id
+    assert gone not in project.snapshot().exportable_model().memory.label_id
     step(project)
     assert gone not in project.model.memory.label_id
     project.versions.keep(2)
@@ -97,6 +98,9 @@ def test_merging_or_removing_a_class_loses_no_label(project):
     assert (
         [c.name for c in project.classes] == project.model.class_names == ["epithelial", "stromal"]
     )
+    assert not project.has_unlearnt_labels
+    project.add_class("lymphocyte")
+    assert project.has_unlearnt_labels
     project.versions.keep(learnt.number)
     project.retire_class(project.classes[2])
     assert not project.labels.on(1)
@@ -105,6 +109,39 @@ def test_merging_or_removing_a_class_loses_no_label(project):
     assert project.has_unlearnt_labels
     step(project)
     assert "lymphocyte" in project.model.class_names
+
+
+def test_importing_again_brings_back_what_was_undone_but_not_what_was_deleted(project):
+    labels = [Label(1, 2, "a", Source.IMPORT), Label(3, 4, "a", Source.IMPORT)]
+    deleted, undone = project.import_annotations(1, labels, []).added
+    project.labels.apply(Edit([], [deleted]))
+    project.labels.apply(Edit([], [undone]), rejecting=False)
+    project.import_annotations(1, labels, [])
+    assert [label[:2] for label in project.labels.on(1) if label.name == "a"] == [(3, 4)]
+    assert project.labels.on(1)[-1].source == Source.CLICK, "a click outranks any import"
+
+
+def test_deleting_a_correction_restores_the_model(project, taught, patch):
+    step(project)
+    found = ending.predict(taught, patch, mpp=0.5)
+    doubtful = found[(found.classes == "lymphocyte") & (found.confidence < 0.7)].xy[:5]
+    edit = project.add_labels(1, [Label(x, y, "stromal") for x, y in doubtful.tolist()])
+    step(project)
+    assert project.model.id != taught.id
+    project.labels.apply(edit.inverse())
+    assert project.snapshot().exportable_model().id == taught.id
+    step(project)
+    assert project.model.id == taught.id
+
+
+def test_an_image_that_is_gone_can_be_taken_out_and_put_back(project, tile):
+    step(project)
+    project.images.remove(project.images.all()[0])
+    assert not project.labels.tally()
+    step(project)
+    assert not len(project.model.memory.labelled)
+    project.images.add([ImageEntry.of_file(tile)])
+    assert project.labels.tally() == {"lymphocyte": 20}
 
 
 def test_importing_twice_adds_nothing(project):
@@ -134,6 +171,7 @@ def test_a_moved_image_is_relinked_and_a_changed_one_is_noticed(project, tile, p
     Image.fromarray(patch[::-1]).save(moved)
     with pytest.raises(ImageUnavailable, match="has changed"):
         specimen(project)
+    project.images.add([ImageEntry.of_file(moved)])
     with pytest.raises(ImageUnavailable, match="not the image"):
         project.images.relink(project.images.all()[0], moved)
     project.images.relink(project.images.all()[0], moved, even_if_changed=True)

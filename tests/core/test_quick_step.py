@@ -56,11 +56,12 @@ def test_twenty_clicks_teach_a_common_class(bench, two_class_model, wrong):
 
 
 def test_a_rare_class_takes_few_nuclei(bench, model):
-    vectors = bench.prototypes.astype(np.float32)
-    alike = np.argsort(-vectors @ vectors[bench.some("stromal", 1)[0]])[:30]
-    taken = bench.calls(quick_step(model, bench.evidence(rare=alike[::2]))) == "rare"
-    assert taken[alike[1::2]].mean() > 0.5
-    assert taken.mean() < 0.06
+    tumour, others = bench.some("epithelial", 60), np.isin(bench.names, ["inflammatory", "stromal"])
+    tissue = Memory.of(bench.prototypes[[*tumour[:30], *np.flatnonzero(others)]], Source.TISSUE)
+    evidence = replace(bench.evidence(rare=tumour[:20]), tissue=tissue)
+    taken = bench.calls(quick_step(ending.remove_class(model, "epithelial"), evidence)) == "rare"
+    assert taken[tumour[30:]].mean() > 0.4
+    assert taken[others].mean() < 0.02
 
 
 def test_nuclei_that_the_new_class_leaves_keep_their_class(bench, two_class_model):

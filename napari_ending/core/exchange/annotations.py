@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import shapely
 
+from napari_ending.core.images.slide import Slide
 from napari_ending.core.regions import Region
 
 _MAX_NUCLEUS_UM = 60.0
@@ -21,6 +22,8 @@ class Mark(NamedTuple):
     name: str
     id: int | None = None
     """Its value in an instance map, if the file gives one."""
+    predicted: bool = False
+    """Whether the file says that a model, not a person, gave the class."""
 
 
 @dataclass
@@ -37,7 +40,12 @@ class Annotations:
             self.skipped["without a class"] += 1
 
     def add_outline(
-        self, shape: shapely.Geometry, name: str, mpp: float, title: str | None = None
+        self,
+        shape: shapely.Geometry,
+        name: str,
+        slide: Slide,
+        title: str | None = None,
+        predicted: bool = False,
     ) -> None:
         """A nucleus of class `name` or, if it is too wide for one, a region."""
         if shape.is_empty or not all(map(math.isfinite, shape.bounds)):
@@ -47,11 +55,14 @@ class Annotations:
             self.skipped["without an area"] += 1
             return
         left, top, right, bottom = shape.bounds
-        if max(right - left, bottom - top) * mpp > _MAX_NUCLEUS_UM:
+        if max(right - left, bottom - top) * slide.mpp > _MAX_NUCLEUS_UM:
             self.regions.append(Region(str(title or name or "region"), shape))
             return
+        if min(left, top, slide.size[0] - right, slide.size[1] - bottom) < 0:
+            visible = shape.intersection(shapely.box(0, 0, *slide.size))
+            shape = visible if visible.area else shape
         centre = shape.centroid if shape.contains(shape.centroid) else shape.point_on_surface()
-        self.add_mark(Mark(centre.x, centre.y, name))
+        self.add_mark(Mark(centre.x, centre.y, name, predicted=predicted))
 
     def extend(self, other: "Annotations") -> None:
         self.marks += other.marks

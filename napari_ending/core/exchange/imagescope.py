@@ -7,6 +7,7 @@ import shapely
 
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.regions import Region
 
 _ELLIPSE, _ARROW, _RULER = "2", "3", "4"
 
@@ -17,28 +18,38 @@ def read_imagescope(path: Path, slide: Slide) -> Annotations:
         raise ValueError(f"it begins with <{root.tag}>, not ImageScope's <Annotations>")
     annotations = Annotations()
     for layer in root.iter("Annotation"):
-        names = [a.get("Name", "") for a in layer.findall("Attributes/Attribute")]
-        names = [
-            name for name in [*names, layer.get("Name", "")] if name not in ("", "Description")
-        ]
-        for region in layer.iter("Region"):
-            name = names[0] if names else region.get("Text", "")
-            points = [(float(v.attrib["X"]), float(v.attrib["Y"])) for v in region.iter("Vertex")]
-            if region.get("NegativeROA") == "1" or name.casefold() == "ambiguous":
-                annotations.skipped["marked as excluded or ambiguous"] += 1
-            elif region.get("Type") in (_ARROW, _RULER):
-                annotations.skipped["that are arrows or rulers"] += 1
-            elif len(points) == 1:
-                annotations.add_mark(Mark(*points[0], name))
-            elif region.get("Type") == _ELLIPSE and len(points) == 2:
-                annotations.add_outline(_ellipse(*points), name, slide.mpp)
-            elif len(points) < 3:
-                annotations.skipped["without an area"] += 1
-            else:
-                annotations.add_outline(shapely.Polygon(points), name, slide.mpp)
+        annotations.extend(_read_layer(layer, slide))
     return annotations
 
 
-def _ellipse(a: tuple[float, float], b: tuple[float, float]) -> shapely.Geometry:
-    circle = shapely.Point(0.5, 0.5).buffer(0.5)
-    return shapely.transform(circle, lambda xy: xy * (b[0] - a[0], b[1] - a[1]) + a)
+def _read_layer(layer: ElementTree.Element, slide: Slide) -> Annotations:
+    names = [attribute.get("Name") for attribute in layer.findall("Attributes/Attribute")]
+    given = next((n for n in [*names, layer.get("Name")] if n and n != "Description"), None)
+    found, excluded = Annotations(), []
+    for region in layer.iter("Region"):
+        name = given or region.get("Text", "")
+        points = [(float(v.attrib["X"]), float(v.attrib["Y"])) for v in region.iter("Vertex")]
+        if name.casefold() == "ambiguous":
+            found.skipped["marked as ambiguous"] += 1
+        elif region.get("Type") in (_ARROW, _RULER):
+            found.skipped["that are arrows or rulers"] += 1
+        elif len(points) == 1:
+            found.add_mark(Mark(*points[0], name))
+        elif (shape := _shape(points, region.get("Type"))) is None:
+            found.skipped["without an area"] += 1
+        elif region.get("NegativeROA") == "1":
+            excluded.append(shapely.make_valid(shape))
+        else:
+            found.add_outline(shape, name, slide)
+    if excluded:
+        holes = shapely.union_all(excluded)
+        found.regions = [Region(name, shape.difference(holes)) for name, shape in found.regions]
+    return found
+
+
+def _shape(points: list[tuple[float, float]], kind: str | None) -> shapely.Geometry | None:
+    if kind == _ELLIPSE and len(points) == 2:
+        (left, top), (right, bottom) = points
+        circle = shapely.Point(0.5, 0.5).buffer(0.5)
+        return shapely.transform(circle, lambda xy: xy * (right - left, bottom - top) + (left, top))
+    return shapely.Polygon(points) if len(points) > 2 else None

@@ -26,7 +26,7 @@ MAX_FILE_BYTES = 200_000_000
 
 _MASK_SUFFIXES = (".png", ".tif", ".tiff")
 READERS: dict[str, Callable[[Path, Slide], Annotations]] = {
-    **dict.fromkeys([".csv", ".tsv", ".txt"], lambda path, s: read_point_table(path, s.mpp)),
+    **dict.fromkeys([".csv", ".tsv", ".txt"], read_point_table),
     **dict.fromkeys([".geojson", ".json"], read_geojson),
     ".xml": read_imagescope,
     **dict.fromkeys(_MASK_SUFFIXES, read_mask),
@@ -56,7 +56,8 @@ def label_files_for(images: Sequence[Path], folder: Path) -> list[list[Path]]:
             or path.name.endswith(INSTANCES_SUFFIX)
         ):
             continue
-        if path.resolve() in themselves:
+        # A picture beside a slide is no mask unless its name has a class.
+        if path.resolve() in themselves or (suffix in _MASK_SUFFIXES and "." not in stem(path)):
             continue
         matches = owners[_fold(Path(path.stem).stem if suffix in _MASK_SUFFIXES else path.stem)]
         if len(matches) > 1:
@@ -88,12 +89,20 @@ def read_annotations(paths: Sequence[Path], slide: Slide) -> Annotations:
             raise EndingError(f"{path}: {error}") from error
         if annotations.skipped:
             logger.warning(f"{path.name}: skipped {annotations.describe_skipped()}.")
+        if predicted := sum(mark.predicted for mark in annotations.marks):
+            logger.warning(
+                f"{path.name}: {predicted:,} classes are a model's predictions. "
+                "They can teach, but are never scored as labels."
+            )
         pooled.extend(annotations)
     return pooled
 
 
 def as_labels(annotations: Annotations) -> list[Label]:
-    return [Label(mark.x, mark.y, mark.name, Source.IMPORT) for mark in annotations.marks]
+    return [
+        Label(m.x, m.y, m.name, Source.PREDICTION if m.predicted else Source.IMPORT)
+        for m in annotations.marks
+    ]
 
 
 def _read(path: Path, slide: Slide) -> Annotations:

@@ -4,47 +4,68 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from pathlib import Path
 
 from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.exchange.spreadsheet import from_cell
+from napari_ending.core.images.slide import Slide
 
 _DELIMITERS = ",;\t|"
+_THOUSANDS = r"(?<=\d)(?:[ ']|,(?=\d{3}\.)|\.(?=\d{3},))(?=\d{3})"
+"""Separators that cannot be decimal marks, as in 1 234, 1,234.5 and 1.234,5."""
 _HEADER_WITHIN_ROWS = 50
 _COLUMNS = {
     "x": r"(centroid )?x( px| pixels| um)?",
     "y": r"(centroid )?y( px| pixels| um)?",
     "class": r"class|classification|class name|label",
     "id": r"id",
+    "image": r"image",
+    "kind": r"object type",
+    "source": r"source",
 }
 
 
-def read_point_table(path: Path, mpp: float) -> Annotations:
-    """Columns headed in µm, as QuPath's are, are converted with `mpp`."""
+def read_point_table(path: Path, slide: Slide) -> Annotations:
     rows, delimiter, header_row, header = _locate_table(path)
     columns = _columns(header)
     for name in ("x", "y", "class"):
         if len(columns[name]) > 1:
             raise EndingError(f'{path} has more than one column for "{name}". Keep one.')
-    (x,), (y,), (label,) = columns["x"], columns["y"], columns["class"]
-    scales = {c: 1 / mpp if _heading(header[c]).endswith(" um") else 1 for c in (x, y)}
+    # QuPath heads its columns "Centroid X µm", and measures from the scanned area's corner.
+    headings = [_heading(header[columns[axis][0]]) for axis in "xy"]
+    scales = [1 / slide.mpp if heading.endswith(" um") else 1 for heading in headings]
+    origin = slide.scanned_origin if headings[0].startswith("centroid") else (0, 0)
 
-    annotations = Annotations()
+    annotations, records = Annotations(), {}
     for number, row in enumerate(rows[header_row + 1 :], header_row + 2):
-        if not "".join(row).strip() or row == header:
-            continue
-        where = f"{path}, line {number}"
+        where, filled = f"{path}, line {number}", sum(bool(cell.strip()) for cell in row)
         if "".join(row[len(header) :]).strip():
             raise EndingError(f"{where} has more values than the header. Quote those with commas.")
-        row += [""] * (len(header) - len(row))
-        if not (row[x] + row[y]).strip() or sum(bool(cell.strip()) for cell in row) == 1:
-            annotations.skipped["without coordinates"] += 1
-            continue
-        point = [_number(row[c], delimiter, where) * scales[c] for c in (x, y)]
-        given_id = "".join(row[c].strip() for c in columns["id"][:1])
-        nucleus = int(given_id) if given_id.isdecimal() else None
-        annotations.add_mark(Mark(point[0], point[1], from_cell(row[label]), nucleus))
+        if filled and row != header:
+            record = {
+                n: row[c[0]].strip() if c and c[0] < len(row) else "" for n, c in columns.items()
+            }
+            if filled > 1 and record["x"] + record["y"]:
+                records[where] = record
+            else:
+                annotations.skipped["without coordinates"] += 1
+
+    several_images = len({record["image"] for record in records.values()} - {""}) > 1
+    for where, record in records.items():
+        if several_images and record["image"] not in (slide.name, Path(slide.name).stem):
+            annotations.skipped["of other images"] += 1
+        elif record["kind"].casefold() in ("annotation", "tile", "tma core"):
+            annotations.skipped["that are annotations, tiles or TMA cores"] += 1
+        else:
+            x, y = (
+                _number(record[axis], delimiter, where) * scale + shift
+                for axis, scale, shift in zip("xy", scales, origin, strict=True)
+            )
+            nucleus = int(record["id"]) if record["id"].isdecimal() else None
+            predicted = record["source"] == "prediction"
+            annotations.add_mark(Mark(x, y, from_cell(record["class"]), nucleus, predicted))
     return annotations
 
 
@@ -79,7 +100,7 @@ def _heading(cell: str) -> str:
 
 
 def _number(cell: str, delimiter: str, where: str) -> float:
-    text = cell.strip()
+    text = unicodedata.normalize("NFKC", cell).strip()
     # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
     if delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise EndingError(
@@ -87,7 +108,7 @@ def _number(cell: str, delimiter: str, where: str) -> float:
             "Save numbers with a decimal point and no thousands separator."
         )
     try:
-        value = float(text.replace(",", "."))
+        value = float(re.sub(_THOUSANDS, "", text).replace(",", "."))
     except ValueError:
         value = math.nan
     if not math.isfinite(value):

@@ -46,7 +46,9 @@ def read_geojson(path: Path, slide: Slide) -> Annotations:
         elif str(kind).lower() in _NOT_NUCLEI:
             annotations.skipped["that are tiles or TMA cores"] += 1
         else:
-            annotations.add_outline(figure, name, slide.mpp, properties.get("name"))
+            measurements = properties.get("measurements")
+            predicted = isinstance(measurements, dict) and measurements.get("labelled") == 0
+            annotations.add_outline(figure, name, slide, properties.get("name"), predicted)
     return annotations
 
 

@@ -33,6 +33,8 @@ class Summary(BaseModel):
     """In words, with its source."""
     inputs: str = ""
     """A digest of all that decided the result, so that a later run knows whether it may stay."""
+    origins: list[str] = []
+    """Digests of the image's path and of its contents. Either shows that it is the same image."""
     files: list[str] = []
     tallies: list[Tally]
 

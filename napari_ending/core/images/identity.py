@@ -15,8 +15,9 @@ _READ_WHOLE_BYTES = _BLOCKS * _BLOCK_BYTES
 def image_digest(path: Path) -> str:
     """Of the contents: all of a tile, and blocks spread through a slide."""
     if path.is_dir():
-        files = sorted(file for file in path.rglob("*") if file.is_file())
-        return digest_of(f"{f.relative_to(path).as_posix()} {f.stat().st_size}" for f in files)
+        files = _store_files(path)
+        sizes = [f"{file.relative_to(path).as_posix()} {file.stat().st_size}" for file in files]
+        return digest_of([*sizes, *map(image_digest, files[:: len(files) // _BLOCKS + 1])])
     status = path.stat()
     return _file_digest(path, status.st_size, status.st_mtime_ns)
 
@@ -24,11 +25,16 @@ def image_digest(path: Path) -> str:
 def image_stamp(path: Path) -> str:
     """Changes whenever the image may have. Results may be reused only under the same stamp."""
     if path.is_dir():
-        written = max(file.stat().st_mtime_ns for file in path.rglob("*"))
+        written = max(file.stat().st_mtime_ns for file in _store_files(path))
     else:
         status = path.stat()
         written = status.st_mtime_ns if status.st_size > _READ_WHOLE_BYTES else 0
     return digest_of([image_digest(path), str(written)])
+
+
+def _store_files(folder: Path) -> list[Path]:
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return sorted(file for file in files if file.name not in (".DS_Store", "Thumbs.db"))
 
 
 @lru_cache(maxsize=4096)

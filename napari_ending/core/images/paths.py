@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from napari_ending.core.errors import EndingError
@@ -59,9 +60,21 @@ def _images_in(folder: Path) -> list[Path]:
     ]
     if not images:
         raise EndingError(f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
-    # The DICOM files in a folder are the levels of one slide.
-    spare = sorted(path for path in images if path.suffix.lower() == ".dcm")[1:]
-    return sorted(set(images) - set(spare), key=_natural_order)
+    slides: dict[object, Path] = {}
+    for path in sorted(images, key=_natural_order):
+        slides.setdefault(_dicom_series(path) or path, path)
+    return list(slides.values())
+
+
+def _dicom_series(path: Path) -> str | None:
+    """A DICOM slide is one file for each level, and any of them opens it."""
+    if path.suffix.lower() != ".dcm":
+        return None
+    import openslide
+
+    with suppress(openslide.OpenSlideError), openslide.OpenSlide(path) as slide:
+        return slide.properties.get("openslide.quickhash-1")
+    return None
 
 
 def _natural_order(path: Path) -> str:

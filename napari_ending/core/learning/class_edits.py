@@ -14,7 +14,6 @@ from napari_ending.core.classes import (
     class_key,
 )
 from napari_ending.core.errors import EndingError
-from napari_ending.core.memory import Source
 from napari_ending.core.model import Model, Step
 from napari_ending.core.network.channels import FIRST_CLASS, UNSEEN
 
@@ -54,7 +53,7 @@ def remove_class(model: Model, name: str) -> Model:
         taught=model.heads.taught[keep],
         taught_channel=model.heads.taught_channel[keep],
     )
-    memory = model.memory[(model.memory.channel != source) | (model.memory.source < Source.IMPORT)]
+    memory = model.memory[(model.memory.channel != source) | ~model.memory.is_label]
     name = model.channels[source].name
     renamed = {name: UNCLASSIFIED} if source in heads.first_channel else {}
     step = Step(kind="edit", summary=f"Removed {name}", renamed=renamed)

@@ -65,21 +65,22 @@ def quick_step(
 
 def refit(heads: Heads, before: Memory, memory: Memory, progress: Progress = silent) -> Heads:
     """Bring `heads`, which were fitted to `before`, into line with `memory`."""
-    changed = _differences(before.labelled, memory.labelled)
-    named = set(changed.channel.tolist())
+    added, removed = _only_in(memory, before), _only_in(before, memory)
+    named = {*added.channel.tolist(), *removed.channel.tolist()}
     first = set(heads.first_channel.tolist())
     if named & first:
         heads = replace(heads, correction=_fit_corrections(heads, memory))
     taught = (set(range(heads.channels)) - first) | set(heads.taught_channel.tolist())
-    # A label bears on its own class, and on any taught class that would claim its nucleus.
-    scores = heads.probabilities(changed.prototypes)
-    claiming = {c for c in taught if (scores[:, c] > 0.25).any()}
-    return _fit_taught(heads, memory, sorted((named & taught) | claiming), progress)
+    # A new label bears on its own class, and on any that would claim its nucleus. One that has
+    # gone may have shaped any head.
+    scores = heads.probabilities(added.prototypes)
+    stale = [c for c in taught if len(removed) or c in named or (scores[:, c] > 0.25).any()]
+    return _fit_taught(heads, memory, sorted(stale), progress)
 
 
-def _differences(before: Memory, after: Memory) -> Memory:
-    old, new = (m.keys + m.channel.astype(np.uint64) for m in (before, after))
-    return Memory.joined([before[~np.isin(old, new)], after[~np.isin(new, old)]])
+def _only_in(one: Memory, other: Memory) -> Memory:
+    here, there = (m.keys + m.channel.astype(np.uint64) for m in (one.labelled, other.labelled))
+    return one.labelled[~np.isin(here, there)]
 
 
 def _fit_corrections(heads: Heads, memory: Memory) -> Tensor:

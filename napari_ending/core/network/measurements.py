@@ -50,7 +50,9 @@ def _stains(rgb: Tensor, proposals: Proposals) -> Tensor:
     outer = radii + radii.new_tensor(_OUTSIDE_PX)[:, None]
     xy = rings(proposals, torch.cat([inner, outer], 1), slice(None, None, 2))
     grid = 2 * xy.flatten(1, 2)[None] / xy.new_tensor(rgb.shape[:1:-1]) - 1
-    pixels = F.grid_sample(rgb, grid, align_corners=False)[0].permute(1, 2, 0)
+    pixels = F.grid_sample(rgb, grid, padding_mode="reflection", align_corners=False)[0].permute(
+        1, 2, 0
+    )
     stains = (optical_density(pixels) @ STAIN_VECTORS.inverse().to(xy)).unflatten(1, xy.shape[1:3])
     nucleus, near, far = stains[:, :4].flatten(1, 2), stains[:, 4:6].flatten(1, 2), stains[:, 6]
     core, rim = stains[:, :2].mean((1, 2)), stains[:, 3].mean(1)

@@ -116,8 +116,10 @@ def _measure_rays(maps: Tensor, centres: Tensor) -> Tensor:
         steps = ((edges[1:] + edges[:-1]) / 2).to(centres)
         nucleus = live // RAYS
         xy = centres[nucleus] + steps[:, None, None] * directions[live % RAYS]
-        seen = F.grid_sample(fields, 2 * xy[None] / extent - 1, align_corners=False)[0]
+        grid = 2 * xy[None] / extent - 1
+        seen = F.grid_sample(fields, grid, padding_mode="border", align_corners=False)[0]
         mine = owner[_cell(xy + seen[1:].permute(1, 2, 0), rows, columns)] == nucleus
+        mine &= ((xy >= 0) & (xy < extent)).all(-1)
         # A steep sigmoid, summed over the steps, places the edge between two of them.
         for inside in (3 * seen[0]).sigmoid() * mine:
             carried = carried.minimum(inside)

@@ -16,7 +16,7 @@ _SCHEMA = f"""
 CREATE TABLE settings (key TEXT PRIMARY KEY, value);
 CREATE TABLE images (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL, digest TEXT NOT NULL UNIQUE,
-    path TEXT, relative_path TEXT, mpp REAL
+    path TEXT, relative_path TEXT, mpp REAL, removed INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL, colour TEXT NOT NULL);
 CREATE TABLE labels (
@@ -26,6 +26,8 @@ CREATE TABLE labels (
 );
 CREATE INDEX labels_by_image ON labels (deleted, image, class, id);
 CREATE INDEX labels_by_class ON labels (deleted, class);
+CREATE VIEW live_labels AS SELECT * FROM labels
+    WHERE deleted = 0 AND image NOT IN (SELECT id FROM images WHERE removed);
 CREATE TABLE regions (
     image INTEGER NOT NULL REFERENCES images, name TEXT NOT NULL, wkb BLOB NOT NULL
 );

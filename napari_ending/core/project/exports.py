@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.export import check_overwrite, export, result_paths
 from napari_ending.core.exchange.tables import Summary, write_cohort_table
 from napari_ending.core.files import check_writable
 from napari_ending.core.images.paths import distinct_names
+from napari_ending.core.labels import by_people
 from napari_ending.core.prediction import stream_nuclei
 from napari_ending.core.progress import Progress, part, silent
 from napari_ending.core.project.images import ImageEntry
@@ -20,22 +22,28 @@ def export_images(
     entries: Sequence[ImageEntry],
     folder: Path,
     progress: Progress = silent,
-) -> None:
-    """The files that `napari-ending predict` writes."""
+) -> list[EndingError]:
+    """The files that `napari-ending predict` writes. Returns why any image was skipped."""
     check_writable(folder)
     # Named among all the project's images, so that exports made one at a time never collide.
     everyone = list(snapshot.labels)
     paths = [entry.named_path for entry in everyone]
     names = dict(zip(everyone, distinct_names(paths), strict=True))
-    summaries = []
+    summaries, failures = [], []
     for index, entry in enumerate(entries):
-        slide = snapshot.open_image(entry).slide
-        files = result_paths(folder, names[entry], slide, snapshot.regions[entry])
-        check_overwrite(files)
-        summary = export_image(scanner, snapshot, entry, files, part(progress, index, len(entries)))
-        summaries.append(summary.model_copy(update={"image": names[entry]}))
+        try:
+            slide = snapshot.open_image(entry).slide
+            files = result_paths(folder, names[entry], slide, snapshot.regions[entry])
+            check_overwrite(files)
+            summary = export_image(
+                scanner, snapshot, entry, files, part(progress, index, len(entries))
+            )
+            summaries.append(summary.model_copy(update={"image": names[entry]}))
+        except EndingError as error:
+            failures.append(error)
     if len(entries) > 1:
         write_cohort_table(folder, summaries)
+    return failures
 
 
 def export_image(
@@ -48,6 +56,11 @@ def export_image(
     """The nuclei in the image's regions or, if it has none, all of them."""
     specimen, regions, model = snapshot.open_image(entry), snapshot.regions[entry], snapshot.model
     stream = stream_nuclei(
-        scanner, model, specimen, regions=regions, labels=snapshot.labels[entry], progress=progress
+        scanner,
+        model,
+        specimen,
+        regions=regions,
+        labels=by_people(snapshot.labels[entry]),
+        progress=progress,
     )
     return export(stream, files, specimen.slide, model.id, regions)

@@ -57,7 +57,8 @@ class ImageTable:
 
     def all(self) -> list[ImageEntry]:
         rows = self._database.rows(
-            "SELECT name, digest, path, relative_path, mpp, id FROM images ORDER BY id"
+            "SELECT name, digest, path, relative_path, mpp, id FROM images "
+            "WHERE NOT removed ORDER BY id"
         )
         return [
             ImageEntry(n, d, self._locate(path, near), mpp, i) for n, d, path, near, mpp, i in rows
@@ -68,7 +69,7 @@ class ImageTable:
         self._database.many(
             "INSERT INTO images (name, digest, path, relative_path, mpp) VALUES (?, ?, ?, ?, ?) "
             "ON CONFLICT (digest) DO UPDATE SET path = excluded.path, "
-            "relative_path = excluded.relative_path, name = excluded.name",
+            "relative_path = excluded.relative_path, name = excluded.name, removed = 0",
             [(e.name, e.digest, *self._stored_paths(e.path), e.mpp) for e in entries],
         )
         stored = {entry.digest: entry for entry in self.all()}
@@ -97,17 +98,27 @@ class ImageTable:
         digest = image_digest(path)
         if digest != entry.digest and not even_if_changed:
             raise ImageUnavailable(f"{path} is not the image that was labelled as {entry.name}.")
-        if any(other.digest == digest and other.id != entry.id for other in self.all()):
-            raise EndingError(f"{path} is already another of the project's images.")
+        twin = self._database.value(
+            "SELECT id FROM images WHERE digest = ? AND id != ?", digest, entry.id
+        )
+        used = "SELECT ? IN (SELECT image FROM labels UNION SELECT image FROM regions)"
+        if self._database.value(used, twin):
+            raise EndingError(f"{path} is already in the project, with labels of its own.")
         moves = [(digest, *self._stored_paths(path), entry.id)]
         for other in self.all():
             if other.id != entry.id and other.path and not other.path.exists():
                 beside = path.with_name(other.path.name)
                 if beside.exists() and image_digest(beside) == other.digest:
                     moves.append((other.digest, *self._stored_paths(beside), other.id))
-        self._database.many(
-            "UPDATE images SET digest = ?, path = ?, relative_path = ? WHERE id = ?", moves
-        )
+        with self._database.transaction():
+            self._database.rows("DELETE FROM images WHERE id = ?", twin)
+            self._database.many(
+                "UPDATE images SET digest = ?, path = ?, relative_path = ? WHERE id = ?", moves
+            )
+
+    def remove(self, entry: ImageEntry) -> None:
+        """Its labels count as deleted until the image is added again."""
+        self._database.rows("UPDATE images SET removed = 1 WHERE id = ?", entry.id)
 
     def specimen(self, entry: ImageEntry) -> Specimen:
         """Open an image, checking that it is unchanged. Any thread may call this."""

@@ -13,6 +13,8 @@ from napari_ending.core.project.database import Database
 
 NO_LABELS = ""
 
+_REJECTED, _TAKEN_BACK = 1, 2
+
 
 class Edit(NamedTuple):
     """Label ids. Applying an edit's inverse undoes it."""
@@ -29,8 +31,8 @@ class LabelTable:
         self._database, self._class_names = database, class_names
 
     def on(self, image: int) -> list[Label]:
-        """Oldest first."""
-        return self._select("AND image = ?", image)[image]
+        """Weakest first: imported labels, then those made here, each from oldest to newest."""
+        return self._select("WHERE image = ?", image)[image]
 
     def by_image(self) -> dict[int, list[Label]]:
         return self._select("")
@@ -54,17 +56,34 @@ class LabelTable:
             self.apply(Edit([], replacing))
         return Edit(ids, replacing)
 
-    def apply(self, edit: Edit) -> None:
-        rows = [(0, number) for number in edit.added] + [(1, number) for number in edit.deleted]
+    def apply(self, edit: Edit, rejecting: bool = True) -> None:
+        """Without `rejecting`, as when an import is undone, a later import may add them again."""
+        state = _REJECTED if rejecting else _TAKEN_BACK
+        rows = [(0, number) for number in edit.added] + [(state, n) for n in edit.deleted]
         self._database.many("UPDATE labels SET deleted = ? WHERE id = ?", rows)
 
+    def rejected(self, image: int) -> set[tuple[float, float, str]]:
+        """The place and class key of each label that the user deleted or overruled."""
+        rows = self._database.rows(
+            "SELECT x, y, name FROM labels JOIN classes ON class = classes.id "
+            "WHERE image = ? AND deleted = ?",
+            image,
+            _REJECTED,
+        )
+        return {(x, y, class_key(name)) for x, y, name in rows}
+
     def deleted_ids(self) -> list[int]:
-        return [row[0] for row in self._database.rows("SELECT id FROM labels WHERE deleted = 1")]
+        return [
+            row[0]
+            for row in self._database.rows(
+                "SELECT id FROM labels EXCEPT SELECT id FROM live_labels"
+            )
+        ]
 
     def tally(self) -> Counter[str]:
         names, tally = self._class_names(), Counter[str]()
         for number, count in self._database.rows(
-            "SELECT class, COUNT(*) FROM labels WHERE deleted = 0 GROUP BY class"
+            "SELECT class, COUNT(*) FROM live_labels GROUP BY class"
         ):
             if number in names:
                 tally[names[number]] += count
@@ -72,20 +91,22 @@ class LabelTable:
 
     def digest(self) -> str:
         """Changes whenever the labels in use do, or the scale or pixels of an image with any."""
-        classes = ",".join(map(str, self._class_names()))
+        names = self._class_names()
+        classes = ",".join(map(str, names))
+        merged = [number for number in names if [*names.values()].count(names[number]) > 1]
         rows = self._database.rows(
             "SELECT digest, mpp, total FROM images JOIN (SELECT image, SUM(id % 1000000007) AS "
-            f"total FROM labels WHERE deleted = 0 AND class IN ({classes}) GROUP BY image) "
+            f"total FROM live_labels WHERE class IN ({classes}) GROUP BY image) "
             "ON image = images.id ORDER BY image"
         )
-        return digest_of(map(str, rows)) if rows else NO_LABELS
+        return digest_of(map(str, [*rows, merged])) if rows else NO_LABELS
 
     def _select(self, condition: str, *values: int) -> dict[int, list[Label]]:
         names, sources = self._class_names(), {source.value: source for source in Source}
         labels = defaultdict(list)
         for image, x, y, number, source, label_id in self._database.rows(
-            "SELECT image, x, y, class, source, id FROM labels "
-            f"WHERE deleted = 0 {condition} ORDER BY serial",
+            "SELECT image, x, y, class, source, id FROM live_labels "
+            f"{condition} ORDER BY MIN(source, {Source.CLICK:d}), serial",
             *values,
         ):
             if number in names:

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 import shapely
@@ -120,18 +119,21 @@ class Project:
     def import_annotations(
         self, image: int, labels: Sequence[Label], regions: Sequence[Region]
     ) -> Edit:
-        """Importing a file again adds nothing twice, and takes over the classes changed in it."""
+        """Importing again takes over a file's changes, and brings back nothing deleted since."""
         at = {(label.x, label.y): label for label in self.labels.on(image)}
-        latest = {(label.x, label.y): label for label in labels}
+        rejected = self.labels.rejected(image)
+        latest = {(n.x, n.y): n for n in labels if (n.x, n.y, class_key(n.name)) not in rejected}
         new = [
             label
             for xy, label in latest.items()
-            if xy not in at or class_key(at[xy].name) != class_key(label.name)
+            if xy not in at
+            or (class_key(at[xy].name) != class_key(label.name) and at[xy].source <= label.source)
         ]
         replaced = [at[label.x, label.y].id for label in new if (label.x, label.y) in at]
         with self.transaction():
             self.set_regions(image, list(dict.fromkeys([*self.regions(image), *regions])))
-            return self.add_labels(image, new, replaced)
+            self.labels.apply(Edit([], replaced), rejecting=False)
+            return Edit(self.add_labels(image, new).added, replaced)
 
     def regions(self, image: int) -> list[Region]:
         rows = self._database.rows("SELECT name, wkb FROM regions WHERE image = ?", image)
@@ -153,6 +155,7 @@ class Project:
         return Snapshot(
             version=self.versions.current,
             model=self.model,
+            inherited=self.versions.model(self.versions.root).memory.tissue,
             classes=self.classes,
             labels={entry: labels[entry.id] for entry in entries},
             regions={entry: self.regions(entry.id) for entry in entries},
@@ -169,10 +172,6 @@ class Project:
             return self.versions.add(
                 learnt, parent.number, Status.UNREVIEWED, parent.fates, snapshot.labels_digest
             )
-
-    def exportable_model(self) -> Model:
-        """The current model, less what its memory still holds of labels since deleted."""
-        return replace(self.model, memory=self.model.memory.without(self.labels.deleted_ids()))
 
     def copy_to(self, folder: Path) -> "Project":
         """A copy, opened. It takes the cache with it."""

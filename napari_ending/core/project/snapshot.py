@@ -1,13 +1,14 @@
 """A project's images and labels at one moment, for slow work on another thread."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from napari_ending.core.classes import NucleusClass
 from napari_ending.core.errors import EndingError
 from napari_ending.core.labels import Label
 from napari_ending.core.learning.evidence import Lesson, gather
-from napari_ending.core.learning.quick_step import quick_step
+from napari_ending.core.learning.quick_step import quick_step, refit
+from napari_ending.core.memory import Memory
 from napari_ending.core.model import Model
 from napari_ending.core.progress import Progress, silent, track
 from napari_ending.core.project.images import ImageEntry
@@ -20,6 +21,8 @@ from napari_ending.core.scanner import Scanner, Specimen
 class Snapshot:
     version: Version
     model: Model
+    inherited: Memory
+    """Other people's tissue, which came with the starting model."""
     classes: Sequence[NucleusClass]
     labels: dict[ImageEntry, list[Label]]
     regions: dict[ImageEntry, list[Region]]
@@ -42,10 +45,19 @@ class Snapshot:
 
     def learn(self, scanner: Scanner, progress: Progress = silent) -> Model:
         evidence = gather(scanner, list(self.lessons(progress).values()), progress, explore=False)
+        # The project's own tissue is sampled afresh, in case a scale or an image was wrong.
+        memory = Memory.joined(
+            [self.model.memory.step_one, self.model.memory.labelled, self.inherited]
+        )
         return quick_step(
-            self.model,
+            replace(self.model, memory=memory),
             evidence,
             withdrawn=self.withdrawn,
             new_classes=self.classes,
             progress=progress,
         )
+
+    def exportable_model(self) -> Model:
+        """The model, less any trace of the labels that have been deleted since it learnt them."""
+        model, memory = self.model, self.model.memory.without(self.withdrawn)
+        return replace(model, memory=memory, heads=refit(model.heads, model.memory, memory))

@@ -63,6 +63,16 @@ class VersionTable:
     def current(self) -> Version:
         return self[self._database.setting("version")]
 
+    @property
+    def root(self) -> int:
+        """The starting model that the current version descends from."""
+        return self._database.value(
+            "WITH RECURSIVE line (number, parent) AS (SELECT number, parent FROM versions WHERE "
+            "number = ? UNION SELECT v.number, v.parent FROM versions v JOIN line ON v.number = "
+            "line.parent) SELECT MIN(number) FROM line",
+            self._database.setting("version"),
+        )
+
     def ancestry(self, number: int, limit: int) -> list[Version]:
         """Up to `limit` versions, oldest first, each built on the last and ending at `number`."""
         line = [self[number]]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from napari_ending.core.labels import by_people
 from napari_ending.core.learning.evidence import Lesson, gather
 from napari_ending.core.model import Model
 from napari_ending.core.progress import Progress, silent, track
@@ -28,6 +29,7 @@ def assess(
 ) -> Assessment:
     """Score two models on the labels, and chart `versions` (by default, those two)."""
     versions = versions or {"before": comparison.before, "after": comparison.after}
+    lessons = [Lesson(specimen, by_people(labels)) for specimen, labels in lessons]
     lessons = [lesson for lesson in lessons if lesson.labels]
     models = {m.id: m for m in (comparison.before, comparison.after, *versions.values())}
     evidence = {}

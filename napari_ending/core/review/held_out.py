@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from napari_ending.core.classes import channel_by_key, class_key
 from napari_ending.core.learning.evidence import Evidence
 from napari_ending.core.learning.quick_step import refit
-from napari_ending.core.memory import Source
 from napari_ending.core.model import Model
 from napari_ending.core.network.channels import BACKGROUND
 from napari_ending.core.progress import Progress, silent, track
@@ -37,7 +36,7 @@ def hold_out(model: Model, evidence: Evidence, progress: Progress = silent) -> H
     prototypes, memory = evidence.labelled.prototypes, model.memory
     channel, confidence = model.heads.classify(prototypes)
     measured = np.ones(len(channel), bool)
-    entries = np.flatnonzero(memory.source >= Source.IMPORT)
+    entries = np.flatnonzero(memory.is_label)
     label, entry = _twins(prototypes, memory.prototypes[entries])
     keys = np.array([class_key(label.name) for label in evidence.labels])
     folds, method = _folds(keys, evidence.image)

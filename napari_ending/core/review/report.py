@@ -39,7 +39,7 @@ def write_report(
         comparison=comparison,
         transitions=transitions,
         tissue=f"{len(transitions.pixel_sizes):,} image(s), at "
-        f"{', '.join(f'{mpp:.4g}' for mpp in sizes)} µm/px",
+        f"{', '.join(f'{mpp:.4g}' for mpp in sizes)} µm/px. {transitions.coverage}",
         scores=scores,
         trend=assessment.trend,
         check=check,
@@ -50,6 +50,7 @@ def write_report(
         "before": comparison.before.id,
         "after": comparison.after.id,
         "mpp": sizes,
+        "tiles": {"counted": transitions.tiles_counted, "in_all": transitions.tiles_in_all},
         "transitions": transitions.by_name(),
         "changes": {kind.name.lower(): count for kind, count in transitions.totals().items()},
         "scores": scores.model_dump(),

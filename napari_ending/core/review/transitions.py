@@ -12,7 +12,7 @@ from napari_ending.core.review.changes import Changes, Comparison, Kind
 from napari_ending.core.review.crops import Spot
 from napari_ending.core.scanner import Scanner, Specimen
 
-SAMPLE_SIZE = 60
+SAMPLE_SIZE = 100
 
 
 class Sighting(NamedTuple):
@@ -29,11 +29,23 @@ class Transitions:
         """[before, after]. Candidates that both models reject are not counted."""
         self.pixel_sizes: dict[Slide, float] = {}
         """Of each image that was counted."""
+        self.tiles_counted = self.tiles_in_all = 0
         self._samples: dict[tuple[int, int], list[Sighting]] = {}
         self._random = np.random.default_rng(seed)
 
+    @property
+    def coverage(self) -> str:
+        """A sentence on how much of the images was counted, if it was not all."""
+        if self.tiles_counted == self.tiles_in_all:
+            return ""
+        return (
+            f"This covers only the {self.tiles_counted:,} of {self.tiles_in_all:,} squares of "
+            "0.5 mm in which nuclei have been sought."
+        )
+
     def add(self, specimen: Specimen, changes: Changes) -> None:
         self.pixel_sizes[specimen.slide] = specimen.slide.mpp
+        self.tiles_counted += 1
         side = len(self.counts)
         cells = changes.before.astype(int) * side + changes.after
         lots = self._random.random(len(changes))
@@ -87,6 +99,7 @@ def count_transitions(
     transitions = Transitions(comparison, seed)
     for index, specimen in enumerate(specimens):
         tiles = scanner.cached_tiles(specimen) if cached_only else None
+        transitions.tiles_in_all += len(scanner.grid(specimen.slide).tiles())
         share = part(progress, index, len(specimens))
         for _, changes in comparison.scan(scanner, specimen, tiles, share):
             transitions.add(specimen, changes)

@@ -87,10 +87,18 @@ class Canvas:
 
     def _show_image(self) -> None:
         browser = self._app.browser
-        self.clear()
-        self.adoption.hide_others(browser.entry)
         slide = browser.specimen.slide if browser.specimen else None
-        self.stage.show(slide, self.adoption.layer_of(browser.entry) if slide else None)
+        borrowed = self.adoption.layer_of(browser.entry) if slide else None
+        self.adoption.hide_others(browser.entry)
+        if slide and borrowed is None and self.stage.can_swap_in(slide):
+            self.regions.clear()
+            self.stage.swap_in(slide)
+            self.overlays.blank()
+            if self.second:
+                self.second.mirror(self.stage)
+        else:
+            self.clear()
+            self.stage.show(slide, borrowed)
         self.stage.fit()
         if browser.ready:
             self.overlays.restore()

@@ -29,7 +29,6 @@ class Marks:
                     name="Your labels",
                     affine=stage.to_world,
                     units=stage.units,
-                    size=_DOT_UM / mpp,
                     border_color="black",
                     border_width=0.08,
                     canvas_size_limits=(7, 10),
@@ -37,6 +36,9 @@ class Marks:
             )
         colours = {c.name: (*np.divide(c.rgb, 255), 1) for c in classes}
         self.layer.data = np.reshape([(label.y, label.x) for label in labels], (-1, 2))
+        if not np.array_equal(stage.to_world, self.layer.affine.affine_matrix):
+            self.layer.affine = stage.to_world
         if labels:
+            self.layer.size = _DOT_UM / mpp
             self.layer.face_color = np.array([colours[label.name] for label in labels])
         self.layer.editable = False

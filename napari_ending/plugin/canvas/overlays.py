@@ -13,6 +13,7 @@ from napari_ending.plugin.canvas.painting import Frame
 from napari_ending.plugin.canvas.stage import Stage
 
 _NAMES = ("Old classes", "New classes")
+_NOTHING = np.zeros((1, 1, 4), np.uint8)
 
 
 class Overlays:
@@ -25,7 +26,7 @@ class Overlays:
         for index, name in enumerate(_NAMES):
             if not self._stage.holds(self.layers[index]):
                 layer = Image(
-                    np.zeros((1, 1, 4), np.uint8),
+                    _NOTHING,
                     name=name,
                     rgb=True,
                     units=self._stage.units,
@@ -37,6 +38,11 @@ class Overlays:
     def clear(self) -> None:
         for layer in self.layers:
             self._stage.remove(layer)
+
+    def blank(self) -> None:
+        for layer in self.layers:
+            if layer is not None:
+                layer.data = _NOTHING
 
     def draw(
         self,
@@ -55,7 +61,7 @@ class Overlays:
         pictures = _pictures(frame, tiles, comparison, before, changed_only)
         for layer, picture in zip(self.layers, pictures, strict=True):
             if layer is not None and self._stage.holds(layer):
-                layer.data = np.zeros((1, 1, 4), np.uint8) if picture is None else picture
+                layer.data = _NOTHING if picture is None else picture
                 affine = self._stage.to_world @ local
                 if not np.array_equal(affine, layer.affine.affine_matrix):
                     layer.affine = affine

@@ -1,5 +1,6 @@
 """The image's regions, as a Shapes layer that the user draws in."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,8 +18,8 @@ class RegionLayer:
         self._stage, self._on_edit = stage, on_edit
         self.layer: Shapes | None = None
         self._shown: list[Region] = []
-        self._known: dict[bytes, Region] = {}
-        """By their vertices, so that a shape left alone keeps its name and its holes."""
+        self._drawn: list[tuple[bytes, Region]] = []
+        """Each shape's vertices and region, so that one left alone keeps its holes."""
 
     def clear(self) -> None:
         self._stage.remove(self.layer)
@@ -55,10 +56,10 @@ class RegionLayer:
             edge_color="#00c853",
             edge_width=max(self._stage.slide.size) / 400,
         )
-        self._known = {
-            data.tobytes(): Region(region.name, part)
+        self._drawn = [
+            (data.tobytes(), Region(region.name, part))
             for data, (region, part) in zip(layer.data, parts, strict=True)
-        }
+        ]
         layer.events.data.connect(self._edited)
         self.layer = self._stage.add(layer)
         return layer
@@ -66,16 +67,19 @@ class RegionLayer:
     def _edited(self, event: Any) -> None:
         if self.layer is None or event.action not in ("added", "changed", "removed"):
             return
-        regions = []
-        for number, (data, kind) in enumerate(
-            zip(self.layer.data, self.layer.shape_type, strict=True), 1
+        known, before, self._drawn = dict(self._drawn), self._drawn, []
+        taken = {region.name for region in known.values()}
+        unused = (name for n in itertools.count(1) if (name := f"region {n}") not in taken)
+        for index, (data, kind) in enumerate(
+            zip(self.layer.data, self.layer.shape_type, strict=True)
         ):
-            if data.tobytes() in self._known:
-                regions.append(self._known[data.tobytes()])
-            elif kind not in ("line", "path") and (shape := _shape(data[:, ::-1], kind)).area:
-                regions.append(Region(f"region {number}", shape))
-        self._shown = regions
-        self._on_edit(regions)
+            region = known.get(data.tobytes())
+            if region is None:
+                name = before[index][1].name if index < len(before) else next(unused)
+                region = Region(name, _shape(data[:, ::-1], kind))
+            self._drawn.append((data.tobytes(), region))
+        self._shown = [region for _, region in self._drawn if region.shape.area]
+        self._on_edit(self._shown)
         if event.action == "added":  # Back to labelling, once napari has finished the shape.
             layer = self.layer
             QTimer.singleShot(0, lambda: setattr(layer, "mode", "pan_zoom"))
@@ -87,4 +91,8 @@ def _shape(corners: np.ndarray, kind: str) -> shapely.Geometry:
         return shapely.transform(
             shapely.Point(0, 0).buffer(1), lambda xy: xy @ axes + corners.mean(0)
         )
-    return shapely.make_valid(shapely.Polygon(corners)) if len(corners) > 2 else shapely.Polygon()
+    return (
+        shapely.make_valid(shapely.Polygon(corners))
+        if len(corners) > 2 and kind != "path"
+        else shapely.Polygon()
+    )

@@ -14,7 +14,6 @@ from napari_ending.plugin.file_io import layer_data
 
 class SecondView:
     def __init__(self, main: Stage, window: QMainWindow) -> None:
-        assert main.slide and main.image
         self.stage = Stage(ViewerModel(title="Before"))
         self._widget = QtViewer(self.stage.viewer)
         # Not a dock: only in the central area do the two canvases share the width evenly.
@@ -22,10 +21,7 @@ class SecondView:
         self._row.insertWidget(0, self._widget, 1)
         self._row.setStretch(1, 1)
 
-        data, options, _ = layer_data(main.slide)
-        centres = main.to_world @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
-        options |= {"scale": None, "affine": centres, "units": main.units}
-        self.stage.show(main.slide, self.stage.add(Image(data, **options)))
+        self.mirror(main)
         self.overlays = Overlays(self.stage, {})
         self.overlays.restore()
 
@@ -34,6 +30,14 @@ class SecondView:
         self._follow_main()
         self._cameras[0].events.connect(self._follow_main)
         self._cameras[1].events.connect(self._follow_second)
+
+    def mirror(self, main: Stage) -> None:
+        """Show the main canvas's image, in the same place."""
+        assert main.slide
+        data, options, _ = layer_data(main.slide)
+        centres = main.to_world @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
+        options |= {"scale": None, "affine": centres, "units": main.units}
+        self.stage.show(main.slide, self.stage.add(Image(data, **options), bottom=True))
 
     def close(self) -> None:
         self._cameras[0].events.disconnect(self._follow_main)

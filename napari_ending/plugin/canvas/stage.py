@@ -26,6 +26,17 @@ class Stage:
         self.slide: Slide | None = None
         self.image: Image | None = None
 
+    def can_swap_in(self, slide: Slide) -> bool:
+        """Whether the present layers can show `slide`. napari is slow to remove and add layers."""
+        ours = self.image is not None and self.holds(self.image) and OURS_KEY in self.image.metadata
+        return ours and all(s and len(s.levels) == 1 and s.pixel_size for s in (self.slide, slide))
+
+    def swap_in(self, slide: Slide) -> None:
+        assert self.image
+        self.slide, (data, options, _) = slide, layer_data(slide)
+        self.image.data, self.image.name, self.image.scale = data, slide.name, options["scale"]
+        self.image.metadata.update(options["metadata"])
+
     def show(self, slide: Slide | None, borrowed: Image | None = None) -> None:
         """`borrowed` is the user's own layer of this slide. It is hidden, never removed."""
         if self.image is not None and self.image is not borrowed:

@@ -26,6 +26,7 @@ class App:
         self.reviewing = Reviewing(bench, self.history, self.survey, self.deck)
         self.exporting = Exporting(bench, self.browser)
         self.history.learnt.connect(self.deck.after_new_model)
+        self.history.edited.connect(self.deck.put_away)  # Its cards name the old classes.
 
     def press_number(self, key: int) -> None:
         name = self.labelling.class_for_key(key)

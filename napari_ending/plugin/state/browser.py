@@ -142,6 +142,14 @@ class Browser:
         if self.entry:
             self._bench.project.images.relink(self.entry, path, even_if_changed)
             self.show_id(self.entry.id)
+            self._bench.labels_changed.emit()
+
+    def remove(self) -> None:
+        if self.entry:
+            self._bench.project.images.remove(self.entry)
+            self._reopen()
+            self._bench.labels_changed.emit()
+            self._bench.tell("The image was taken out. Open it again to get its labels back.")
 
     @property
     def regions(self) -> list[Region]:

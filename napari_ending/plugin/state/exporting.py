@@ -19,13 +19,20 @@ class Exporting:
     def nuclei(self, folder: Path, every_image: bool) -> None:
         snapshot = self._bench.project.snapshot()
         entries = list(snapshot.labels) if every_image else [self._browser.require_image()[0]]
+
+        def done(failures: list[EndingError]) -> None:
+            saved = f"Saved the nuclei of {len(entries) - len(failures)} image(s) in {folder}."
+            if failures:
+                raise EndingError(f"{saved} Skipped {len(failures)}: {failures[0]}")
+            self._bench.tell(saved)
+
         self._bench.start(
             self._bench.with_scanner(
                 lambda scanner, progress: export_images(
                     scanner, snapshot, entries, folder, progress
                 )
             ),
-            lambda _: self._bench.tell(f"Saved the nuclei of {len(entries)} image(s) in {folder}."),
+            done,
         )
 
     def one_file(self, path: Path) -> None:
@@ -42,8 +49,9 @@ class Exporting:
 
     def model(self, path: Path) -> None:
         project, path = self._bench.project, path if path.suffix else path.with_suffix(".ending")
-        model = project.exportable_model()
+        snapshot = project.snapshot()
         note = " It has not learnt your latest labels." * project.has_unlearnt_labels
         self._bench.start(
-            lambda _: save_model(model, path), lambda _: self._bench.tell(f"Saved {path}.{note}")
+            lambda _: save_model(snapshot.exportable_model(), path),
+            lambda _: self._bench.tell(f"Saved {path}.{note}"),
         )

@@ -19,6 +19,8 @@ from napari_ending.plugin.state.workbench import Workbench
 class History:
     compared = Signal()
     learnt = Signal()
+    edited = Signal()
+    """The model has changed other than by learning."""
 
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
@@ -48,7 +50,8 @@ class History:
             project.versions.keep(number)
 
     def keep(self) -> None:
-        self.go_to(self.after.number)
+        self._bench.project.versions.keep(self.after.number)
+        self._bench.labels_changed.emit()
 
     def discard(self) -> None:
         with self._editing() as project:
@@ -81,6 +84,7 @@ class History:
         yield self._bench.project
         self._bench.model_changed.emit()
         self._bench.labels_changed.emit()
+        self.edited.emit()
 
     def _follow(self) -> None:
         """A version that becomes current is compared with the one that it was built on."""

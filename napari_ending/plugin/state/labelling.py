@@ -13,7 +13,7 @@ from napari_ending.core.clicks import CLICK_TOLERANCE_UM
 from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.annotations import Annotations
 from napari_ending.core.exchange.label_files import as_labels, label_files_for, read_annotations
-from napari_ending.core.labels import Label
+from napari_ending.core.labels import Label, by_people
 from napari_ending.core.memory import Source
 from napari_ending.core.progress import Progress, track
 from napari_ending.core.project.labels import Edit
@@ -72,25 +72,27 @@ class Labelling:
         if not (0 <= x < width and 0 <= y < height):
             return
         spot = Spot(specimen, np.array([x, y]), np.full(outlines.RAYS, _MISSED_RADIUS_UM / mpp))
-        reach = _SEARCH_UM / mpp
-        if tiles := self._survey.within((x - reach, y - reach, x + reach, y + reach)):
-            near = Changes.joined(tiles)
-            (hit,) = outlines.hit(spot.xy[None], near.xy, near.radii, CLICK_TOLERANCE_UM / mpp)
-            if hit >= 0:
-                spot = Spot(specimen, near.xy[hit], near.radii[hit])
+        near = self._outlines_near(entry.id, spot)
+        (hit,) = outlines.hit(spot.xy[None], *near, CLICK_TOLERANCE_UM / mpp)
+        if hit >= 0:
+            spot = Spot(specimen, near[0][hit], near[1][hit])
         self.put(entry.id, spot, None if erase else self.active, Source.CLICK)
 
     def labels_on(self, image: int, spot: Spot) -> list[Label]:
+        """Those that a step would take to mean this nucleus."""
         labels = self._bench.project.labels.on(image)
         xy = np.reshape([(label.x, label.y) for label in labels], (-1, 2))
-        inside = outlines.hit(xy, spot.xy[None], spot.radii[None], 0) == 0
-        return [label for label, here in zip(labels, inside, strict=True) if here]
+        centres, radii = self._outlines_near(image, spot)
+        centres, radii = np.vstack([centres, spot.xy]), np.vstack([radii, spot.radii])
+        hits = outlines.hit(xy, centres, radii, CLICK_TOLERANCE_UM / spot.specimen.slide.mpp)
+        own = (hits >= 0) & (centres[hits] == spot.xy).all(1)
+        return [label for label, here in zip(labels, own, strict=True) if here]
 
     def put(self, image: int, spot: Spot, name: str | None, source: Source) -> None:
         """Replace whatever label `spot` has."""
         project, old = self._bench.project, self.labels_on(image, spot)
         new = [] if name is None else [Label(float(spot.xy[0]), float(spot.xy[1]), name, source)]
-        if [label.name for label in old] != [label.name for label in new]:
+        if [label.name for label in old] != [label.name for label in new] or old != by_people(old):
             self._record([project.add_labels(image, new, [label.id for label in old])])
 
     def undo(self) -> None:
@@ -123,6 +125,15 @@ class Labelling:
 
         self._bench.start(work, self._add_imported)
 
+    def _outlines_near(self, image: int, spot: Spot) -> tuple[outlines.Floats, outlines.Floats]:
+        (x, y), reach = spot.xy.tolist(), _SEARCH_UM / spot.specimen.slide.mpp
+        on_screen = self._browser.entry is not None and self._browser.entry.id == image
+        tiles = self._survey.within((x - reach, y - reach, x + reach, y + reach)) * on_screen
+        if not tiles:
+            return np.empty((0, 2)), np.empty((0, outlines.RAYS))
+        near = Changes.joined(tiles)
+        return near.xy, near.radii
+
     def _add_imported(self, found: dict[int, Annotations]) -> None:
         project = self._bench.project
         with project.transaction():
@@ -149,7 +160,7 @@ class Labelling:
 
     def _replay(self, source: list[Edit], target: list[Edit]) -> None:
         if source:
-            self._bench.project.labels.apply(source[-1].inverse())
+            self._bench.project.labels.apply(source[-1].inverse(), rejecting=source is self._undone)
             target.append(source.pop().inverse())
             self._bench.labels_changed.emit()
 

@@ -3,22 +3,26 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 from psygnal import Signal
 
+from napari_ending.core import outlines
 from napari_ending.core.errors import EndingError
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.labels import Label
 from napari_ending.core.progress import Progress
 from napari_ending.core.review.assessment import Assessment, assess
+from napari_ending.core.review.crops import Spot
 from napari_ending.core.review.report import write_report
 from napari_ending.core.review.scores import describe_spot_check
-from napari_ending.core.review.transitions import Transitions, count_transitions
+from napari_ending.core.review.transitions import SAMPLE_SIZE, Transitions, count_transitions
 from napari_ending.core.scanner import Scanner
 from napari_ending.plugin.state.deck import Card, Deck, Hand
 from napari_ending.plugin.state.history import History
 from napari_ending.plugin.state.survey import Survey
 from napari_ending.plugin.state.workbench import Workbench
 
-_SPOT_CHECK_SIZE = 50
+_HAND_SIZE = 50
 _VERSIONS_CHARTED = 8
 
 Counted = tuple[Transitions, dict[Slide, int]]
@@ -51,7 +55,7 @@ class Reviewing:
         was, now = (self.transitions.comparison.channels[c].name for c in (before, after))
         cards = [
             Card(self._image_ids[spot.specimen.slide], spot, before=was, after=now)
-            for spot in self.transitions.examples(before, after)
+            for spot in self.transitions.examples(before, after)[:_HAND_SIZE]
         ]
         count = self.transitions.counts[before, after]
         title = f"Before: {was}. After: {now}. {len(cards)} of {count:,}."
@@ -60,18 +64,26 @@ class Reviewing:
     def spot_check(self) -> None:
         """Ask about nuclei drawn at random, without showing what the model thinks of them."""
         project, count = self._bench.project, self._counter(seed=None)
+        labels, earlier = project.labels.by_image(), project.versions.current.spot_check
         number, channels = self._history.after.number, self._history.comparison.channels
 
         def work(scanner: Scanner, progress: Progress) -> Hand:
             transitions, ids = count(scanner, progress)
-            drawn = transitions.random_sample(_SPOT_CHECK_SIZE)
+            # A labelled nucleus may have been trained on, and would flatter the model.
+            sample = transitions.random_sample(SAMPLE_SIZE)
+            drawn = [
+                s for s in sample if not _is_labelled(s.spot, labels[ids[s.spot.specimen.slide]])
+            ]
+            del drawn[_HAND_SIZE:]
 
             def on_answer(cards: Sequence[Card]) -> None:
                 pairs = [
                     (c.answer, channels[s.after].name) for c, s in zip(cards, drawn, strict=True)
                 ]
                 verdicts = [answer == called for answer, called in pairs if answer]
-                project.versions.set_spot_check(number, describe_spot_check(verdicts, len(cards)))
+                result = f"{describe_spot_check(verdicts, len(cards))} {transitions.coverage}"
+                replaces = len(verdicts) == len(cards) or (verdicts and not earlier)
+                project.versions.set_spot_check(number, result.strip() if replaces else earlier)
                 self.scored.emit()
 
             cards = [Card(ids[sighting.spot.specimen.slide], sighting.spot) for sighting in drawn]
@@ -143,3 +155,8 @@ class Reviewing:
         self.scored.emit()
         if self._scores_wanted:
             self._scoring.run(self._bench.with_scanner(self._scorer()), done)
+
+
+def _is_labelled(spot: Spot, labels: Sequence[Label]) -> bool:
+    xy = np.reshape([label[:2] for label in labels], (-1, 2))
+    return bool((outlines.hit(xy, spot.xy[None], spot.radii[None], 0) == 0).any())

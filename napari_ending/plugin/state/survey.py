@@ -37,6 +37,8 @@ class Survey:
         self.showing_before = self.changed_only = self.side_by_side = False
         self._view: Bounds | None = None
         self._wanted: set[Tile] | None = None
+        self._running_all = False
+        bench.task.changed.connect(self._task_changed)
         browser.changed.connect(self._new_image)
         history.compared.connect(self._new_models)
 
@@ -82,12 +84,16 @@ class Survey:
             if tiles is self.tiles:
                 self._add(result)
 
-        def done() -> None:
+        self._bench.require_free()
+        self._bench.task.stream(self._bench.streaming(work), each)
+        self._running_all = True
+
+    def _task_changed(self) -> None:
+        """A run's tiles count, however it ended."""
+        if self._running_all and not self._bench.task.busy:
+            self._running_all = False
             self._search()
             self.scanned.emit()
-
-        self._bench.require_free()
-        self._bench.task.stream(self._bench.streaming(work), each, done)
 
     def _in_view(self) -> list[Tile]:
         """Centre first."""

@@ -90,7 +90,7 @@ class ChangesTab(Panel):
         self.summary.setText(
             f"{totals[Kind.TAKEN]:,} went to a new class, {totals[Kind.MOVED]:,} moved between "
             f"old ones, {totals[Kind.GAINED]:,} were gained and {totals[Kind.LOST]:,} lost. "
-            "Rows are before. Click a number."
+            f"{transitions.coverage} Rows are before. Click a number."
         )
         self._fill(transitions)
 

@@ -58,8 +58,10 @@ class ImagesPanel(Panel):
     def _refresh(self) -> None:
         browser = self.app.browser
         self.choice.clear()
-        for entry in self.app.bench.project.images.all():
-            self.choice.addItem(entry.name, entry.id)
+        entries = self.app.bench.project.images.all()
+        for number, entry in enumerate(entries, 1):
+            self.choice.addItem(f"{number}/{len(entries)}  {entry.name}", entry.id)
+        self.choice.view().setMinimumWidth(min(self.choice.view().sizeHintForColumn(0) + 30, 600))
         self.choice.setCurrentIndex(self.choice.findData(browser.entry and browser.entry.id))
         size = browser.specimen and browser.specimen.slide.pixel_size
         self.scale.setText(str(size or "A 40x scan is near 0.25, a 20x scan near 0.5."))
@@ -67,7 +69,6 @@ class ImagesPanel(Panel):
             self.mpp.value = size.mpp
         self._about.setVisible(browser.entry is not None)
         self.scale.setVisible(browser.specimen is not None)
-        self.tools.setVisible(browser.ready is not None)
         self.relink.setVisible(browser.needs_relink)
         self._question.setVisible(browser.needs_pixel_size)
 
@@ -93,10 +94,12 @@ class ImagesPanel(Panel):
             self.entry(menu, text, action)
 
     def _fill_tools(self, menu: QMenu) -> None:
-        self.entry(menu, "Change the pixel size", self._question.show)
-        self.entry(menu, "Draw a region", self._draw_region)
-        where = "the regions" if self.app.browser.regions else "the whole image"
-        self.entry(menu, f"Find nuclei in {where}", self.app.survey.run_all)
+        if self.app.browser.ready:
+            self.entry(menu, "Change the pixel size", self._question.show)
+            self.entry(menu, "Draw a region", self._draw_region)
+            where = "the regions" if self.app.browser.regions else "the whole image"
+            self.entry(menu, f"Find nuclei in {where}", self.app.survey.run_all)
+        self.entry(menu, "Take this image out of the project", self.app.browser.remove)
 
     def _relink(self) -> None:
         browser = self.app.browser

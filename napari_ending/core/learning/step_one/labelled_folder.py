@@ -54,7 +54,7 @@ def _read_example(
     shrink = recipe.network.mpp / folder.mpp
     width, height = slide.size_at(shrink)
     grid = (np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1) + 0.5) * shrink
-    marks = read_point_table(table, folder.mpp).marks if table.exists() else []
+    marks = read_point_table(table, slide).marks if table.exists() else []
     points = np.array([(mark.x, mark.y) for mark in marks]).reshape(-1, 2)
 
     if outlines.exists():

@@ -59,7 +59,9 @@ def targets_for(crop: Example, mpp: float) -> Targets:
         centre_known = torch.ones_like(known)
     if not crop.outlined:
         # A disc is not an outline: only its middle is surely inside the nucleus.
-        known = (known & (foreground == 0)) | (distance_um < _CENTRE_SIGMA_UM * 0.75)
+        known = (known & (foreground == 0)) | (
+            centre_known & (distance_um < _CENTRE_SIGMA_UM * 0.75)
+        )
 
     known = known & (cells(ids == UNSURE) == 0)
 
