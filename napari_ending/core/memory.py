@@ -5,14 +5,15 @@ unlabelled tissue. A quick step trains on the memory and on nothing else, so a m
 extended without the slides it was taught on, and a label's influence ends when its entry goes.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from napari_ending.core.columns import Columns
 from napari_ending.core.network.channels import UNKNOWN
 
 LABELS_PER_CLASS = 1000
@@ -33,7 +34,7 @@ class Source(IntEnum):
 
 
 @dataclass(frozen=True)
-class Memory:
+class Memory(Columns):
     prototypes: NDArray[np.float16]
     channel: NDArray[np.int64]
     source: NDArray[np.uint8]
@@ -53,16 +54,6 @@ class Memory:
 
         columns = column(channel, np.int64), column(source, np.uint8), column(label_id, np.int64)
         return cls(prototypes, *columns)
-
-    @classmethod
-    def joined(cls, parts: Sequence["Memory"]) -> "Memory":
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
-
-    def __len__(self) -> int:
-        return len(self.channel)
-
-    def __getitem__(self, index: Any) -> "Memory":
-        return Memory(*(getattr(self, field.name)[index] for field in fields(self)))
 
     @property
     def is_label(self) -> NDArray[np.bool_]:

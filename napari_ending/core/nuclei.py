@@ -1,21 +1,18 @@
 """Classified nuclei: what prediction gives."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_ending.core.classes import NucleusClass
+from napari_ending.core.columns import Columns
 from napari_ending.core.network.channels import BACKGROUND
 from napari_ending.core.outlines import Floats, areas, vertices
 
-_COLUMNS = ("xy", "radii", "channel", "confidence", "labelled")
-
 
 @dataclass(frozen=True, repr=False)
-class Nuclei:
+class Nuclei(Columns):
     """Indexing selects nuclei, as in `nuclei[nuclei.confidence > 0.8]`."""
 
     xy: Floats
@@ -29,19 +26,8 @@ class Nuclei:
     channels: tuple[NucleusClass, ...]
     mpp: float
 
-    def __len__(self) -> int:
-        return len(self.xy)
-
-    def __getitem__(self, index: Any) -> "Nuclei":
-        return replace(self, **{name: getattr(self, name)[index] for name in _COLUMNS})
-
     def __repr__(self) -> str:
         return f"<Nuclei {self.counts}>"
-
-    @staticmethod
-    def joined(parts: Sequence["Nuclei"]) -> "Nuclei":
-        columns: Any = {n: np.concatenate([getattr(part, n) for part in parts]) for n in _COLUMNS}
-        return replace(parts[0], **columns)
 
     @property
     def classes(self) -> NDArray[np.str_]:

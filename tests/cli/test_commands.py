@@ -42,7 +42,7 @@ def test_learn_predict_review_and_info(tile, label_folder, tmp_path):
     assert "Running on" in run(
         "learn", tile.parent, "--labels", label_folder, "-o", new, "--mpp", 0.5
     )
-    assert "Added lymphocyte, with 20 labels" in run("info", new)
+    assert "Added lymphocyte (20 labels in all)" in run("info", new)
     run("predict", tile, "-o", out, "--model", new, "--mpp", 0.5, "--device", "cpu")
     found = sum(row["class"] == "lymphocyte" for row in read_csv(out / "tile.nuclei.csv"))
     run("review", tile, "--after", new, "--labels", label_folder, "-o", out, "--mpp", 0.5)

@@ -70,6 +70,8 @@ def test_fifty_kills_lose_no_acknowledged_label(processes, model, tile, clicks, 
         child.start()
         theirs.close()
         ours.recv()
+        with pytest.raises(ending.EndingError, match="another window"):
+            Project(folder)
         time.sleep(chance.uniform(0, 0.4 if activity == "step" else 0.08))
         child.kill()
         child.join()

@@ -51,6 +51,18 @@ def test_an_image_that_something_else_opened_is_labelled_in_its_own_frame(user, 
     assert user.inked("Old classes") > 0
 
 
+def test_turning_between_a_tile_and_a_pyramid_keeps_each_ones_labels(teacher, patch, tmp_path):
+    user, overlay = teacher, teacher.viewer.layers["New classes"]
+    user.press(user.widget.changes.views["side_by_side"])
+    user.open(write_pyramid(tmp_path / "big.ome.tif", np.tile(patch, (1, 2, 1)), mpp=0.45))
+    user.click(330, 100)
+    assert len(user.viewer.layers["Your labels"].data) == 1
+    user.key(Qt.Key.Key_PageUp)
+    assert len(user.viewer.layers["Your labels"].data) == 12
+    assert user.viewer.layers["New classes"] is overlay and len(user.viewer.layers) == 4
+    assert user.widget.canvas.second.stage.slide.name == "tile.png"
+
+
 def test_sample_data_opens_with_its_nuclei(user):
     user.viewer.open_sample("napari-ending", "stroma")
     user.settle()

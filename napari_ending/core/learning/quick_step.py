@@ -151,4 +151,6 @@ def _stack(
 def _summary(model: Model, classes: Sequence[NucleusClass], memory: Memory) -> str:
     added = ", ".join(c.name for c in classes[len(model.classes) :])
     count = len(memory.labelled)
-    return f"{f'Added {added}' if added else 'Corrected'}, with {count:,} label{'s' * (count != 1)}"
+    return (
+        f"{f'Added {added}' if added else 'Corrected'} ({count:,} label{'s' * (count != 1)} in all)"
+    )

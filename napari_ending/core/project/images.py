@@ -86,7 +86,9 @@ class ImageTable:
         path = self._database.folder / COPIES / f"{digest_of([pixels])}.tif"
         if not path.exists():
             with replacing(path) as scratch:
-                tifffile.imwrite(scratch, pixels, photometric="rgb", tile=(512, 512))
+                tifffile.imwrite(
+                    scratch, pixels, photometric="rgb", tile=(256, 256), compression="zlib"
+                )
         return replace(ImageEntry.of_file(path), name=slide.name, mpp=mpp)
 
     def set_mpp(self, entries: Sequence[ImageEntry], mpp: float) -> None:

@@ -5,15 +5,15 @@ A change is not an error. Only a person's labels can say whether it is forgettin
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import Enum
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_ending.core.candidates import Candidates
 from napari_ending.core.classes import ABSENT, NucleusClass, channel_by_key, class_key
+from napari_ending.core.columns import Columns
 from napari_ending.core.errors import EndingError
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.model import Model
@@ -34,23 +34,13 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Changes:
+class Changes(Columns):
     """Candidates, with their channel in a `Comparison` under each model."""
 
     xy: Floats
     radii: Floats
     before: NDArray[np.uint8]
     after: NDArray[np.uint8]
-
-    def __len__(self) -> int:
-        return len(self.xy)
-
-    def __getitem__(self, index: Any) -> "Changes":
-        return Changes(*(getattr(self, field.name)[index] for field in fields(self)))
-
-    @classmethod
-    def joined(cls, parts: Sequence["Changes"]) -> "Changes":
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 
 class Comparison:

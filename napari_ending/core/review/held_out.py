@@ -39,7 +39,7 @@ def hold_out(model: Model, evidence: Evidence, progress: Progress = silent) -> H
     entries = np.flatnonzero(memory.is_label)
     label, entry = _twins(prototypes, memory.prototypes[entries])
     keys = np.array([class_key(label.name) for label in evidence.labels])
-    folds, method = _folds(keys, evidence.image)
+    folds, method = _folds(keys, evidence.image, np.unique(keys[label]))
     lookup = channel_by_key(model.classes)
     truth = np.array([lookup.get(key, -1) for key in keys], int)
 
@@ -61,10 +61,12 @@ def _twins(a: NDArray[np.float16], b: NDArray[np.float16]) -> NDArray[np.integer
     return torch.cat(pairs).numpy().T
 
 
-def _folds(keys: NDArray[np.str_], image: NDArray[np.integer]) -> tuple[NDArray[np.integer], str]:
+def _folds(
+    keys: NDArray[np.str_], image: NDArray[np.integer], trained: NDArray[np.str_]
+) -> tuple[NDArray[np.integer], str]:
     images, folds = np.unique(image, return_inverse=True)
     folds %= _FOLDS
-    confined = [key for key in np.unique(keys) if len(set(folds[keys == key])) == 1]
+    confined = [key for key in trained if len(set(folds[keys == key])) == 1]
     for key in confined:
         own = np.flatnonzero(keys == key)
         folds[own] = np.random.default_rng(0).permutation(len(own)) % _FOLDS

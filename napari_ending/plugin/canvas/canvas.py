@@ -14,7 +14,7 @@ from napari_ending.plugin.canvas.marks import Marks
 from napari_ending.plugin.canvas.overlays import Overlays
 from napari_ending.plugin.canvas.region_layer import RegionLayer
 from napari_ending.plugin.canvas.second_view import SecondView
-from napari_ending.plugin.canvas.stage import Stage
+from napari_ending.plugin.canvas.stage import Stage, is_in_um
 from napari_ending.plugin.file_io import EXPORT_KEY
 from napari_ending.plugin.state.app import App
 
@@ -91,14 +91,21 @@ class Canvas:
         borrowed = self.adoption.layer_of(browser.entry) if slide else None
         self.adoption.hide_others(browser.entry)
         if slide and borrowed is None and self.stage.can_swap_in(slide):
-            self.regions.clear()
             self.stage.swap_in(slide)
-            self.overlays.blank()
-            if self.second:
-                self.second.mirror(self.stage)
         else:
-            self.clear()
+            # napari cannot place layers in pixels together with layers in µm.
+            in_um = (
+                browser.ready
+                and is_in_um(self.stage.image)
+                and (not borrowed or is_in_um(borrowed))
+            )
+            if not in_um:
+                self.clear()
             self.stage.show(slide, borrowed)
+        self.regions.clear()
+        self.overlays.blank()
+        if self.second:
+            self.second.mirror(self.stage)
         self.stage.fit()
         if browser.ready:
             self.overlays.restore()

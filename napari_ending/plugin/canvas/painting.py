@@ -67,7 +67,7 @@ def paint_outlines(
     fixed = (polygons[:, :: 1 if frame.pixel_um < 0.5 else 2] * 2**_BITS).astype(np.int32)
     for value in np.unique(channel[seen]).tolist():
         own, rgb = list(fixed[channel[seen] == value]), classes[value].rgb
-        if bold:  # A tint sets a new class apart by more than its colour.
+        if bold and not close:  # A tint sets a new class apart, but close up it hides chromatin.
             cv2.fillPoly(picture, own, (*rgb, 90), shift=_BITS)
         # Smoothing would leave a line one pixel wide too dim to read its colour.
         width, style = (2, cv2.LINE_AA) if close else (1, cv2.LINE_8)

@@ -20,6 +20,10 @@ _SPARE = 0.12
 _CLOSE_UP_UM = 120
 
 
+def is_in_um(layer: Layer | None) -> bool:
+    return layer is not None and str(layer.units[0]) == "micrometer"
+
+
 class Stage:
     def __init__(self, viewer: ViewerModel) -> None:
         self.viewer = viewer

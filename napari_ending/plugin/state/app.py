@@ -55,6 +55,9 @@ class App:
         active = [c for c in project.classes if c not in known and c.name == self.labelling.active]
         if active and tally[active[0].name] < _ENOUGH_CLICKS:
             return f"Click about 20 typical {active[0].name} nuclei, in different places."
+        latest = project.versions.all()[-1]
+        if latest.status == Status.DISCARDED and latest.labels_digest == project.labels.digest():
+            return "Change the labels, or remove a class, before you press Learn again."
         if project.has_unlearnt_labels:
             return "Press Learn."
         if self.history.has_before:

@@ -9,8 +9,8 @@ from napari_ending.core.images.level import Pixels
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets.parts import Panel, main_window, plain_label
 
-_PICTURE_PX = 112
-_CAPTION_PX = 34
+_PICTURE_PX = 100
+_CAPTION_PX = 30
 
 
 class Gallery(Panel):

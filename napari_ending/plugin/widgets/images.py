@@ -64,7 +64,7 @@ class ImagesPanel(Panel):
         self.choice.view().setMinimumWidth(min(self.choice.view().sizeHintForColumn(0) + 30, 600))
         self.choice.setCurrentIndex(self.choice.findData(browser.entry and browser.entry.id))
         size = browser.specimen and browser.specimen.slide.pixel_size
-        self.scale.setText(str(size or "A 40x scan is near 0.25, a 20x scan near 0.5."))
+        self.scale.setText(str(size or "About 0.25 at 40x, and 0.5 at 20x."))
         if size:
             self.mpp.value = size.mpp
         self._about.setVisible(browser.entry is not None)
