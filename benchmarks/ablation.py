@@ -29,7 +29,7 @@ ADDITIONS = {
 }
 STEP_VARIANTS = {
     "every pseudo-label trusted": patch.object(
-        quick_step, "membership", lambda labelled, channel, tissue: torch.zeros(len(tissue))
+        quick_step, "membership", lambda heads, labelled, channel, tissue: torch.zeros(len(tissue))
     ),
     "no pseudo-labels": patch.dict(quick_step._TEACHING, tissue=1e-6),
 }

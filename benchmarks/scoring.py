@@ -89,7 +89,7 @@ def calibration_error(images, results, rename, only=None):
     use = (truth != UNSCORED) & (found.classes == only if only else True)
     gaps = (truth == found.classes)[use] - found.confidence[use]
     bins = (found.confidence[use] * 10).astype(int).clip(max=9)
-    return float(np.abs(np.bincount(bins, gaps)).sum() / use.sum())
+    return float(np.abs(np.bincount(bins, gaps)).sum() / max(use.sum(), 1))
 
 
 def _painted(image, found):

@@ -14,7 +14,6 @@ from benchmarks.workspace import record, trained
 
 TASKS = [
     ("no-consep", "consep/train", "muscle", BASE | {"muscle": "muscle"}),
-    ("no-consep", "consep/train", "healthy", BASE | {"healthy epithelial": "healthy"}),
     ("no-spindle", "brca/train", "stromal", {}),
     ("no-spindle", "brca/train", "lymphocyte", {}),
     ("no-spindle", "consep/train", "spindle", CONSEP3),

@@ -22,7 +22,7 @@ def ideal_maps(centres, radius, side=128):
     cells = torch.stack(torch.meshgrid(axis, axis, indexing="xy"), -1)
     distance, nearest = torch.cdist(cells, centres[None].expand(len(axis), -1, -1)).min(-1)
     offset = (centres[nearest] - cells).permute(2, 0, 1)
-    return torch.cat([(3 - distance)[None], (radius - distance)[None], offset])[None]
+    return torch.cat([(3 - distance)[None], (radius - distance - 0.4)[None], offset])[None]
 
 
 def test_the_bundled_network_keeps_to_its_budget(model):

@@ -16,13 +16,16 @@ from torch.nn import functional as F
 
 from napari_ending.core.learning.regression import fit_sigmoid
 from napari_ending.core.memory import Memory, Source
-from napari_ending.core.network.heads import head_inputs
+from napari_ending.core.network.heads import Heads, head_inputs
 
 TYPICAL_CLICKS = 20
 
-_RIDGE = 0.6
+_RIDGE = 0.8
+_ORIGIN_WEIGHT = 1.5
+_ORIGIN_PRIOR = 3.0
+"""As if this many more clicks had been spread evenly over the tissue."""
 _OTHER_LABEL_WEIGHT = 0.5
-_RECALL_LEVELS = torch.tensor([0.2, 0.35, 0.5])
+_RECALL_LEVELS = torch.tensor([0.35, 0.5, 0.65])
 _PREVALENCE_POWER = 1.15
 """Q / R counts look-alikes too, and they outnumber the class more as it gets rarer."""
 _HALF_THE_TISSUE_CLICKS = 8
@@ -32,7 +35,7 @@ _ANSWER_SLOPE = 1.5
 """Log odds for each unit of the rough head's score, near the cut."""
 
 
-def membership(labelled: Memory, channel: int, tissue: Tensor) -> Tensor:
+def membership(heads: Heads, labelled: Memory, channel: int, tissue: Tensor) -> Tensor:
     """For each row of `tissue` (head inputs), how surely it belongs to `channel`, from 0 to 1."""
     own = torch.from_numpy(labelled.channel == channel)
     clicks = int(own.sum())
@@ -43,7 +46,9 @@ def membership(labelled: Memory, channel: int, tissue: Tensor) -> Tensor:
     ridge = _RIDGE * (clicks / TYPICAL_CLICKS) ** 0.5
     head, left_out = fit_sigmoid(inputs, truth, weight, ridge)
 
-    scores, left_out = tissue @ head, left_out[: len(own)]
+    by_origin = _origin_log_odds(heads.first_logits(inputs).softmax(1), truth, len(own))
+    left_out = (left_out + _ORIGIN_WEIGHT * by_origin)[: len(own)]
+    scores = tissue @ head + _ORIGIN_WEIGHT * by_origin[len(own) :]
     ranked = scores.sort(descending=True).values
     asked = torch.from_numpy(labelled.source == Source.ANSWER)
     fair = own & ~asked if (own & ~asked).sum() >= 3 else own
@@ -53,6 +58,18 @@ def membership(labelled: Memory, channel: int, tissue: Tensor) -> Tensor:
     most = 0.95 * clicks**2 / (clicks**2 + _HALF_THE_TISSUE_CLICKS**2)
     cut = cut.maximum(ranked[int(most * len(ranked))])
     return (_SHARPNESS * (scores - cut)).sigmoid()
+
+
+def _origin_log_odds(origin: Tensor, is_click: Tensor, labels: int) -> Tensor:
+    """How much more often clicks than tissue come from each row's old class, itself left out.
+
+    A new class usually comes out of one old class, or out of the unseen head. Nuclei that the
+    previous model puts elsewhere are then unlikely to belong to it.
+    """
+    in_tissue = origin[labels:].mean(0) + 1e-3
+    others = is_click @ origin - is_click[:, None] * origin + _ORIGIN_PRIOR * in_tissue
+    ratio = others / others.sum(1, keepdim=True) / in_tissue
+    return (origin * ratio).sum(1).log()
 
 
 def _cut_from_clicks(clicks: Tensor, ranked: Tensor) -> Tensor:

@@ -118,7 +118,7 @@ def _fit_taught(heads: Heads, memory: Memory, stale: list[int], progress: Progre
     for column, channel in enumerate(track(fresh, "Learning", progress), 1):
         targets[: len(labelled), column] = torch.from_numpy(labelled.channel == channel)
         if len(memory.tissue):
-            targets[tissue, column] = membership(labelled, channel, inputs[tissue])
+            targets[tissue, column] = membership(heads, labelled, channel, inputs[tissue])
     targets /= targets.sum(1, keepdim=True).clamp(min=1)
     targets[:, 0] = 1 - targets.sum(1)
 

@@ -21,6 +21,8 @@ _THRESHOLD = 0.1
 _VOTE_SHARE = 0.35
 _VOTES_OF_A_NUCLEUS = 2.0
 _VOTE_REACH_CELLS = 4
+_EDGE_LOGIT = -0.4
+"""Outlines drawn at even odds come out slightly small."""
 _MIN_RADIUS_PX = 1.5
 _MISSED_RADIUS_PX = 6.0
 # Distances along a ray, in stages: most rays end in the first, and take no part in the rest.
@@ -121,7 +123,7 @@ def _measure_rays(maps: Tensor, centres: Tensor) -> Tensor:
         mine = owner[_cell(xy + seen[1:].permute(1, 2, 0), rows, columns)] == nucleus
         mine &= ((xy >= 0) & (xy < extent)).all(-1)
         # A steep sigmoid, summed over the steps, places the edge between two of them.
-        for inside in (3 * seen[0]).sigmoid() * mine:
+        for inside in (3 * (seen[0] - _EDGE_LOGIT)).sigmoid() * mine:
             carried = carried.minimum(inside)
             length.index_add_(0, live, carried, alpha=float(edges[1] - edges[0]))
         live, carried = live[carried > 0.05], carried[carried > 0.05]
