@@ -1,24 +1,49 @@
 """The tasks on which the quick step's settings are chosen. They touch no test split.
 
 Each teaches a class that step 1 had no label for, on one half of a training set, and scores it on
-the other. All but the last two cross from one laboratory to another.
+the other. Five of them cross from one laboratory to another.
 """
 
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from benchmarks import scoring
-from benchmarks.datasets import BASE, CONSEP3, SimulatedUser, load
+from benchmarks.datasets import BASE, CONSEP3, MATCH_UM, SimulatedUser, load
 from benchmarks.workspace import record, trained
+from napari_ending.core.scanner import scanning
 
+MUSCLE, DEBRIS = BASE | {"muscle": "muscle"}, CONSEP3 | {"miscellaneous": "debris"}
+# The model, the data, the class, its names there, and the share of its nuclei that is kept.
 TASKS = [
-    ("no-consep", "consep/train", "muscle", BASE | {"muscle": "muscle"}),
-    ("no-spindle", "brca/train", "stromal", {}),
-    ("no-spindle", "brca/train", "lymphocyte", {}),
-    ("no-spindle", "consep/train", "spindle", CONSEP3),
-    ("no-spindle", "consep/train", "debris", CONSEP3 | {"miscellaneous": "debris"}),
+    ("no-consep", "consep/train", "muscle", MUSCLE, 1),
+    ("no-spindle", "brca/train", "stromal", {}, 1),
+    ("no-spindle", "brca/train", "lymphocyte", {}, 1),
+    ("no-spindle", "consep/train", "spindle", CONSEP3, 1),
+    ("no-spindle", "consep/train", "debris", DEBRIS, 1),
+    ("no-spindle", "consep/train", "debris", DEBRIS, 0.35),
+    ("no-spindle", "consep/train", "muscle", CONSEP3 | {"muscle": "muscle"}, 0.15),
+    ("no-spindle", "brca/train", "lymphocyte", {}, 0.05),
+    ("no-consep", "consep/train", "lymphocyte", BASE | {"inflammatory": "lymphocyte"}, 0.04),
 ]
+
+
+def thinned(model, images, rename, name, share):
+    """The images as if only `share` of a class's nuclei were there, to make it rare."""
+    random, result = np.random.default_rng(0), []
+    with scanning(model.network) as scanner:
+        for image in images:
+            keep = (image.classes(rename) != name) | (random.random(len(image.xy)) < share)
+            cache = {}
+            for tile, found in scanner.scan(image.specimen):
+                distance, nearest = KDTree(image.xy).query(found.xy)
+                near = distance * image.specimen.slide.mpp < 2 * MATCH_UM
+                cache[scanner._key(*tile)] = found[keep[nearest] | ~near]
+            truth = {column: getattr(image, column)[keep] for column in ("xy", "names", "ids")}
+            result.append(replace(image, specimen=replace(image.specimen, cache=cache), **truth))
+    return result
 
 
 def halves(images, rename, name):
@@ -26,9 +51,10 @@ def halves(images, rename, name):
     return [[images[i] for k, i in enumerate(order) if (k % 4 in (0, 3)) == a] for a in (0, 1)]
 
 
-def run(model, data, name, rename, seed, clicks=20, wrong=0, answers=0):
+def run(model, data, name, rename, share, seed, clicks=20, wrong=0, answers=0):
     """The new class's F1, and the mean F1 of the others."""
-    teach, test = halves(load(data), rename, name)[:: 1 if seed % 2 else -1]
+    images = thinned(model, load(data), rename, name, share)
+    teach, test = halves(images, rename, name)[:: 1 if seed % 2 else -1]
     user = SimulatedUser(teach, rename, seed).click(name, clicks, wrong)
     taught = user.teach(model)
     for _ in range(answers // 20):
@@ -42,5 +68,7 @@ if __name__ == "__main__":
     for recipe, *task in TASKS:
         for setting in ({"clicks": 5}, {}, {"wrong": 2}, {"answers": 80}, {"clicks": 200}):
             draws = [run(trained(recipe), *task, seed, **setting) for seed in range(4)]
-            results[f"{task[1]} in {task[0]} {setting}"] = np.mean(draws, 0).tolist()
+            results[f"{task[3]:.0%} of {task[1]} in {task[0]} {setting}"] = np.mean(
+                draws, 0
+            ).tolist()
     record("tuning", results)

@@ -26,10 +26,12 @@ _ORIGIN_PRIOR = 3.0
 """As if this many more clicks had been spread evenly over the tissue."""
 _OTHER_LABEL_WEIGHT = 0.5
 _RECALL_LEVELS = torch.tensor([0.35, 0.5, 0.65])
-_PREVALENCE_POWER = 1.15
+_PREVALENCE_POWER = 1.3
 """Q / R counts look-alikes too, and they outnumber the class more as it gets rarer."""
 _HALF_THE_TISSUE_CLICKS = 8
 """A class with fewer clicks is held to less, since a handful cannot show that it is common."""
+_MOST_CALLED = 1.5
+"""In prevalences. Beyond this, a class that is hard to tell apart gains little and costs much."""
 _SHARPNESS = 5.0
 _ANSWER_SLOPE = 1.5
 """Log odds for each unit of the rough head's score, near the cut."""
@@ -81,7 +83,8 @@ def _cut_from_clicks(clicks: Tensor, ranked: Tensor) -> Tensor:
     above = ((ranked[:, None] > levels).sum(0) + 1) / len(ranked)
     prevalence = (above / _RECALL_LEVELS).log().mean().exp().clamp(max=0.9) ** _PREVALENCE_POWER
     recall = ((clicks[:, None] - ranked) / (0.3 * spread + 0.05)).sigmoid().mean(0)
-    return _best_f1(ranked, recall * prevalence, prevalence)
+    most = ranked[int(min(_MOST_CALLED * prevalence, 0.99) * len(ranked))]
+    return _best_f1(ranked, recall * prevalence, prevalence).maximum(most)
 
 
 def _cut_from_answers(answers: Tensor, truth: Tensor, ranked: Tensor, cut: Tensor) -> Tensor:

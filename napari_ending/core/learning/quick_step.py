@@ -25,7 +25,7 @@ from napari_ending.core.network.heads import Heads, head_inputs
 from napari_ending.core.progress import Progress, silent, track
 
 # Weights are in labels: the whole tissue sample counts for as much as this many of them.
-_TEACHING = {"tissue": 500.0, "step_one": 30.0, "ridge": 0.1}
+_TEACHING = {"tissue": 500.0, "step_one": 30.0, "ridge": 0.25}
 _CORRECTING = {"tissue": 30.0, "step_one": 30.0, "ridge": 0.1}
 
 

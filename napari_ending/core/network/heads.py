@@ -70,8 +70,10 @@ class Heads:
         channel = torch.where(old[:, BACKGROUND] > 0.5, BACKGROUND, as_nucleus)
         choices = torch.cat([channel[:, None], self.taught_channel.expand(len(channel), -1)], 1)
         channel = choices.gather(1, claims.argmax(1, keepdim=True))
-        confidence = self._combine(old, claims).gather(1, channel)
-        return Calls(channel[:, 0].byte().numpy(), confidence[:, 0].numpy())
+        confidence = self._combine(old, claims).gather(1, channel)[:, 0]
+        # A few clicks say little about what is no nucleus at all, so step 1 has the word on that.
+        confidence *= torch.where(claims.argmax(1) > 0, 1 - old[:, BACKGROUND], 1)
+        return Calls(channel[:, 0].byte().numpy(), confidence.numpy())
 
     def _evaluate(self, prototypes: NDArray[np.float16]) -> tuple[Tensor, Tensor]:
         """Probabilities over channels under step 1's heads, and over [none, each taught head]."""
