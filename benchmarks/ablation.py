@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import scoring
 from benchmarks.datasets import CONSEP3, SimulatedUser, load
-from benchmarks.few_clicks import DRAWS, common, mean
+from benchmarks.few_clicks import DRAWS, common, mean, rare
 from benchmarks.workspace import RUNS, record, trained
 from napari_ending.core.learning import quick_step
 from napari_ending.core.network import projection
@@ -64,7 +64,7 @@ def elsewhere(start):
 
 
 def measure(start):
-    return {"mean_dice": common(start)["mean_dice"], **elsewhere(start)}
+    return {"mean_dice": common(start)["mean_dice"], **elsewhere(start), **rare(start)}
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def plot():
     for axes, lines in ((left, results["spindle"]), (right, results["neutrophil"])):
         for (name, line), marker in zip(lines.items(), "os^", strict=False):
             axes.plot(list(map(int, line)), list(line.values()), marker=marker, label=name)
-        axes.legend(frameon=False, loc="lower right")
+        axes.legend(frameon=False, loc="lower right", fontsize="small")
         axes.grid(alpha=0.25)
     left.set(title="Spindle nuclei, CoNSeP", xlabel="Clicks in all", ylabel="F1", xscale="log")
     left.set(xticks=FOREST_CLICKS, xticklabels=FOREST_CLICKS, ylim=(0, 0.8))

@@ -17,6 +17,7 @@ from napari_ending.core.network.measurements import measure
 from napari_ending.core.network.proposals import Proposals
 
 MPP = 0.5
+DAB_PX = 3
 
 
 class Peer:
@@ -59,7 +60,7 @@ class Forest(Peer):
 
 
 class Convpaint(Peer):
-    """napari-convpaint. A click paints its whole nucleus, and a nucleus takes its pixels' vote."""
+    """napari-convpaint. A click paints a nucleus's middle, and its middle votes on its class."""
 
     def __init__(self, *arguments, features):
         from napari_convpaint import ConvpaintModel
@@ -94,7 +95,9 @@ def _scaled(found):
 
 def _paint(image, found, values):
     canvas = np.zeros(_pixels(image.specimen.slide).shape[1:], np.int32)
-    outlines.paint(canvas, *_scaled(found), values)
+    xy, radii = _scaled(found)
+    # Equal dabs, or large nuclei would outweigh small ones in the pixel classifier.
+    outlines.paint(canvas, xy, np.full_like(radii, DAB_PX), values)
     return canvas
 
 

@@ -73,6 +73,8 @@ def test_trained_labels_are_scored_only_when_held_out(model, patch, patch_nuclei
 
     several = replace(evidence, image=np.arange(60) // 20)
     assert hold_out(taught, several).method == "Labels were held out by image."
+    lopsided = replace(evidence, image=(np.arange(60) > 52).astype(int))
+    assert "a, b lie mostly on one image" in hold_out(taught, lopsided).method
     lone = replace(evidence, labels=[labels[0]._replace(name="lone"), *labels[1:]])
     assert not hold_out(quick_step(model, lone), lone).measured[0]
 

@@ -18,6 +18,8 @@ from napari_ending.core.network.channels import BACKGROUND
 from napari_ending.core.progress import Progress, silent, track
 
 _FOLDS = 5
+_LARGEST_FOLD = 0.6
+"""Holding out more of a class than this would score a much weaker model than the real one."""
 _SURE = 0.8
 _SAME_NUCLEUS = 0.998
 """The cosine between two prototypes of one nucleus, even from different devices."""
@@ -66,7 +68,11 @@ def _folds(
 ) -> tuple[NDArray[np.integer], str]:
     images, folds = np.unique(image, return_inverse=True)
     folds %= _FOLDS
-    confined = [key for key in trained if len(set(folds[keys == key])) == 1]
+    confined = [
+        key
+        for key in trained
+        if np.bincount(folds[keys == key]).max() > _LARGEST_FOLD * (keys == key).sum()
+    ]
     for key in confined:
         own = np.flatnonzero(keys == key)
         folds[own] = np.random.default_rng(0).permutation(len(own)) % _FOLDS
@@ -78,7 +84,7 @@ def _folds(
     method = "Labels were held out by image."
     if confined:
         method += (
-            f" Those of {', '.join(confined)} span too few images, and were held out at random."
+            f" Those of {', '.join(confined)} lie mostly on one image, and were held out at random."
         )
     return folds, method
 
