@@ -21,12 +21,7 @@ NETWORKS = {
     "evolving-fusion": {"semantic_enhancement": False},
     FULL: {},
 }
-PAPERS_PROTOTYPE = {"f1": 0.0, "f2": 0.0, "measurements": 0.0, "strength": 0.0}
-ADDITIONS = {
-    "with-early-levels": {"measurements": 0.0, "strength": 0.0},
-    "with-measurements": {"f1": 0.0, "f2": 0.0},
-    "with-both": {},
-}
+PAPERS_PROTOTYPE = {"measurements": 0.0, "strength": 0.0}
 STEP_VARIANTS = {
     "every pseudo-label trusted": patch.object(
         quick_step, "membership", lambda heads, labelled, channel, tissue: torch.zeros(len(tissue))
@@ -37,7 +32,8 @@ STEP_VARIANTS = {
 
 def model(network, name, shares):
     """`network` with heads fitted to prototypes in which the parts have these shares."""
-    trained("no-spindle", network, STEPS, **NETWORKS[network])
+    if not (RUNS / f"{network}.ending.checkpoint").exists():
+        trained("no-spindle", network, STEPS, **NETWORKS[network])
     shutil.copy(RUNS / f"{network}.ending.checkpoint", RUNS / f"{name}.ending.checkpoint")
     with patch.object(projection, "_VARIANCE_SHARE", projection._VARIANCE_SHARE._replace(**shares)):
         return trained("no-spindle", name, STEPS, **NETWORKS[network])
@@ -73,8 +69,8 @@ if __name__ == "__main__":
         start = model(network, f"{network}-alone", PAPERS_PROTOTYPE)
         results[network] = measure(start)
         results[f"{network}, no memory"] = measure(replace(start, memory=start.memory[:0]))
-    for name, shares in ADDITIONS.items():
-        results[name] = measure(start := model(FULL, name, shares))
+    start = model(FULL, "with-measurements", {})
+    results["with measurements"] = measure(start)
     for name, variant in STEP_VARIANTS.items():
         with variant:
             results[name] = measure(start)

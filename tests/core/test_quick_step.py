@@ -125,15 +125,18 @@ def test_a_colleague_extends_a_model_without_its_slides(taught, patch, nest, tmp
     assert after["lymphocyte"] >= 0.93 * before["lymphocyte"]
 
 
-def test_a_click_where_nothing_was_found_is_learnt(model, patch):
+def test_clicks_where_nothing_was_found_are_learnt(model, patch):
     image = patch.copy()
     image[:, :80] = 240
     specimen = Specimen(open_slide(image, 0.5))
     with scanning(model.network, "cpu") as scanner:
-        evidence = gather(scanner, [Lesson(specimen, [Label(30, 100, "ghost")])])
+        evidence = gather(
+            scanner, [Lesson(specimen, [Label(30, y, "ghost") for y in (50, 100, 150)])]
+        )
     taught = quick_step(model, evidence)
-    assert evidence.missed.tolist() == [True]
-    assert taught.heads.classify(evidence.labelled.prototypes).channel == taught.channel_of("ghost")
+    assert evidence.missed.tolist() == [True] * 3
+    calls = taught.heads.classify(evidence.labelled.prototypes)
+    assert set(calls.channel) == {taught.channel_of("ghost")}
 
 
 def test_names_that_differ_in_case_or_spaces_are_one_class(model, patch, clicks):

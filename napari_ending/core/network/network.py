@@ -46,7 +46,7 @@ class Network(nn.Module):
             nn.Linear(_DENSE_WIDTH, config.unseen_clusters + 1 + classes),
         )
         self.projection = Projection(
-            Parts(self.p_out_width, widths[0], widths[1], measurements.WIDTH, STRENGTH_WIDTH),
+            Parts(self.p_out_width, measurements.WIDTH, STRENGTH_WIDTH),
             config.prototype_width,
         )
 

@@ -1,6 +1,6 @@
 """From all that is known of a nucleus to its prototype: a short vector of unit length.
 
-Principal components keep the few-click accuracy of the full vector at under a third of its size,
+Principal components keep the few-click accuracy of the full vector at 40% of its size,
 and a slide's cache holds one prototype for every nucleus.
 """
 
@@ -15,14 +15,11 @@ T = TypeVar("T")
 
 class Parts(NamedTuple, Generic[T]):
     p_out: T
-    f1: T
-    """The early levels as the encoder gives them: less specialised to step 1's classes."""
-    f2: T
     measurements: T
     strength: T
 
 
-_VARIANCE_SHARE = Parts(p_out=1.0, f1=0.4, f2=0.4, measurements=0.7, strength=0.1)
+_VARIANCE_SHARE = Parts(p_out=1.0, measurements=0.7, strength=0.1)
 
 
 class Projection(nn.Module):

@@ -46,7 +46,7 @@ def observe(
             continue
         pooled = network.pool(features, _masks(proposals, image))
         measured = measure(rgb[image, None], proposals)
-        parts = Parts(network.p_out(pooled), pooled.f1, pooled.f2, measured, proposals.strength)
+        parts = Parts(network.p_out(pooled), measured, proposals.strength)
         yield proposals, torch.cat(parts, 1)
 
 
