@@ -113,7 +113,7 @@ def test_bad_label_files_are_refused_with_the_cause(read, name, content, message
                 "id": "PathDetectionObject",
             }
         ],
-        feature(square(30, 40), object_type="detection", classification={"name": "A: B"}),
+        feature(square(30, 40, 25), object_type="detection", classification={"name": "A: B"}),
         {
             "type": "FeatureCollection",
             "features": [
@@ -148,6 +148,11 @@ def test_regions_are_told_from_nuclei_and_the_rest_is_reported(read, caplog):
     found = read("a.geojson", features)
     assert ([r.name for r in found.regions], found.marks) == (["Tumor"], [])
     assert "skipped 1 without a class, 1 without an area" in caplog.text
+
+
+def test_a_detection_is_a_nucleus_however_large(read):
+    giant = feature(square(100, 100, 90), objectType="cell", classification="giant")
+    assert points(read("a.geojson", giant)) == [(100, 100, "giant")]
 
 
 def test_imagescope_xml(read):

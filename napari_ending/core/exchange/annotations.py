@@ -46,8 +46,9 @@ class Annotations:
         slide: Slide,
         title: str | None = None,
         predicted: bool = False,
+        detected: bool = False,
     ) -> None:
-        """A nucleus of class `name` or, if it is too wide for one, a region."""
+        """A nucleus of class `name` or, if too wide for one and not `detected` as one, a region."""
         if shape.is_empty or not all(map(math.isfinite, shape.bounds)):
             raise ValueError("an outline has no usable coordinates")
         shape = shapely.make_valid(shape)
@@ -55,7 +56,7 @@ class Annotations:
             self.skipped["without an area"] += 1
             return
         left, top, right, bottom = shape.bounds
-        if max(right - left, bottom - top) * slide.mpp > _MAX_NUCLEUS_UM:
+        if not detected and max(right - left, bottom - top) * slide.mpp > _MAX_NUCLEUS_UM:
             self.regions.append(Region(str(title or name or "region"), shape))
             return
         if min(left, top, slide.size[0] - right, slide.size[1] - bottom) < 0:

@@ -19,6 +19,7 @@ from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei import Nuclei
 from napari_ending.core.outlines import RAYS
 
+_NUCLEI = {"cell", "detection", "pathcellobject", "pathdetectionobject"}
 _NOT_NUCLEI = {"tile", "pathtileobject", "tmacore", "tma_core", "tmacoreobject"}
 _OPENING = '{"type":"FeatureCollection","napari-ending":'
 _FEATURE = (
@@ -48,7 +49,9 @@ def read_geojson(path: Path, slide: Slide) -> Annotations:
         else:
             measurements = properties.get("measurements")
             predicted = isinstance(measurements, dict) and measurements.get("labelled") == 0
-            annotations.add_outline(figure, name, slide, properties.get("name"), predicted)
+            annotations.add_outline(
+                figure, name, slide, properties.get("name"), predicted, str(kind).lower() in _NUCLEI
+            )
     return annotations
 
 
