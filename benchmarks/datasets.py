@@ -9,6 +9,8 @@ from scipy.spatial import KDTree
 
 from benchmarks.workspace import DATA, RUNS
 from napari_ending.core.classes import UNCLASSIFIED
+from napari_ending.core.exchange.label_files import as_labels
+from napari_ending.core.exchange.masks import annotations_in
 from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.images.identity import image_stamp
 from napari_ending.core.images.opening import open_slide
@@ -43,6 +45,14 @@ class LabelledImage:
 
     def classes(self, rename):
         return np.array([rename.get(name, name) for name in self.names], str)
+
+    def outlines_of(self, names, rename):
+        """A label with its true outline, for every nucleus of those classes."""
+        classes, labels = self.classes(rename), []
+        for name in names:
+            mask = np.where(np.isin(self.instances, self.ids[classes == name]), self.instances, 0)
+            labels += as_labels(annotations_in(mask, name))
+        return labels
 
 
 @cache

@@ -58,10 +58,10 @@ def class_dice(images, results, rename):
     hits, sizes = Counter(), Counter()
     names = sorted({name for image in images for name in image.classes(rename).tolist()})
     for image, found in zip(images, results, strict=True):
-        painted, classes = _painted(image, found), image.classes(rename)
+        drawn, classes = painted(image, found), image.classes(rename)
         for name in names:
             truth = np.isin(np.arange(2**16), image.ids[classes == name])[image.instances]
-            guess = np.append(False, found.classes == name)[painted]
+            guess = np.append(False, found.classes == name)[drawn]
             hits[name] += int((truth & guess).sum())
             sizes[name] += int(truth.sum() + guess.sum())
     return {name: 2 * hits[name] / sizes[name] for name in names}
@@ -70,7 +70,7 @@ def class_dice(images, results, rename):
 def panoptic_quality(images, results):
     qualities = []
     for image, found in zip(images, results, strict=True):
-        pairs = image.instances.astype(np.int64) * (len(found) + 1) + _painted(image, found)
+        pairs = image.instances.astype(np.int64) * (len(found) + 1) + painted(image, found)
         cells = (int(image.instances.max()) + 1, len(found) + 1)
         overlap = np.bincount(pairs.ravel(), minlength=np.prod(cells)).reshape(cells)
         true_areas, found_areas = overlap.sum(1)[1:], overlap.sum(0)[1:]
@@ -92,7 +92,7 @@ def calibration_error(images, results, rename, only=None):
     return float(np.abs(np.bincount(bins, gaps)).sum() / max(use.sum(), 1))
 
 
-def _painted(image, found):
+def painted(image, found):
     canvas = np.zeros(image.instances.shape, np.int32)
     outlines.paint(canvas, found.xy, found.radii.astype(np.float32), np.arange(len(found)) + 1)
     return canvas

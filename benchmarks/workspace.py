@@ -11,17 +11,22 @@ DATA = HERE.parent / "recipes" / "data"
 RUNS = HERE.parent / "runs"
 
 
-def trained(recipe_name, name=None, steps=None, **network):
-    """A model from benchmarks/recipes, trained once and resumed if that was interrupted."""
-    path = RUNS / f"{name or recipe_name}.ending"
+def kept(name, make):
+    """The model of that name, made by `make(checkpoint)` unless an earlier run finished it."""
+    path = RUNS / f"{name}.ending"
     if not path.exists():
-        recipe = read_recipe(HERE / "recipes" / f"{recipe_name}.toml")
-        schedule = recipe.schedule.model_copy(update={"steps": steps} if steps else {})
-        config = recipe.network.model_copy(update=network)
-        recipe = recipe.model_copy(update={"schedule": schedule, "network": config})
         print(f"Training {path.name}", flush=True)
-        save_model(train(recipe, checkpoint=path.with_name(f"{path.name}.checkpoint")), path)
+        save_model(make(path.with_name(f"{path.name}.checkpoint")), path)
     return load_model(path)
+
+
+def trained(recipe_name, name=None, steps=None, **network):
+    """A model from benchmarks/recipes."""
+    recipe = read_recipe(HERE / "recipes" / f"{recipe_name}.toml")
+    schedule = recipe.schedule.model_copy(update={"steps": steps} if steps else {})
+    config = recipe.network.model_copy(update=network)
+    recipe = recipe.model_copy(update={"schedule": schedule, "network": config})
+    return kept(name or recipe_name, lambda checkpoint: train(recipe, checkpoint=checkpoint))
 
 
 def record(name, results):

@@ -11,6 +11,7 @@ from napari_ending.cli.terminal import complain, running, say
 from napari_ending.core.errors import EndingError
 from napari_ending.core.files import check_destination
 from napari_ending.core.images.pixel_size import PixelSize
+from napari_ending.core.learning.deep import DEFAULT_MINUTES
 
 if TYPE_CHECKING:
     from napari_ending.core.device import Device
@@ -31,6 +32,7 @@ Mpp = Annotated[float | None, Option(help="Pixel size in µm. It overrides what 
 DeviceName = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 
 _LABELS_HELP = "A folder of NAME.csv (x, y, class), NAME.geojson or NAME.xml files."
+_COMPLETE_HELP = "In the images with labels, every nucleus of the classes being taught has one."
 
 
 @app.command()
@@ -95,13 +97,26 @@ def learn(
     model: ModelFile = None,
     mpp: Mpp = None,
     device: DeviceName = "auto",
+    deep: Annotated[
+        bool, Option("--deep", help="Train the whole network and its outlines.")
+    ] = False,
+    minutes: Annotated[float, Option(help="The time budget of a deep step.")] = DEFAULT_MINUTES,
+    fully_labelled: Annotated[bool, Option("--fully-labelled", help=_COMPLETE_HELP)] = False,
 ) -> None:
     """Teach a model from labelled nuclei. A class that it lacks is added."""
     with running() as progress:
         check_destination(output)
         start = ending.load_model(model)
         taught = ending.learn(
-            start, images, labels, mpp=mpp, device=_announced(device), progress=progress
+            start,
+            images,
+            labels,
+            deep=deep,
+            minutes=minutes,
+            fully_labelled=fully_labelled,
+            mpp=mpp,
+            device=_announced(device),
+            progress=progress,
         )
         ending.save_model(taught, output)
     typer.echo(f"{taught.lineage[-1].summary}. Wrote {output}.")

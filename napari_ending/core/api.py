@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from napari_ending.core.device import Device
-from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.lessons import Clicks, read_lessons
 from napari_ending.core.files import check_writable
 from napari_ending.core.images.opening import ImageLike, open_slide
+from napari_ending.core.learning.deep import DEFAULT_MINUTES
+from napari_ending.core.learning.deep.step import deep_step
 from napari_ending.core.learning.evidence import gather
 from napari_ending.core.learning.quick_step import quick_step
 from napari_ending.core.model import Model
@@ -43,21 +44,26 @@ def learn(
     images: ImageLike | Sequence[str | Path],
     labels: str | Path | Clicks,
     *,
+    deep: bool = False,
+    minutes: float = DEFAULT_MINUTES,
+    fully_labelled: bool = False,
     mpp: float | None = None,
     device: str | Device = "auto",
     progress: Progress = silent,
 ) -> Model:
-    """Take a quick step, and return the new model. A class that `model` lacks is added.
+    """Take a quick step, or a `deep` one of about `minutes`. A class that `model` lacks is added.
 
     Give one image with its `(x, y, class)` clicks or its label file; or files and folders of
-    images with a folder of label files named after them.
+    images with a folder of label files named after them. `fully_labelled` says that in images
+    with any labels, no nucleus of a class that is being taught lacks one.
     """
     lessons = read_lessons(images, labels, mpp, progress)
+    if fully_labelled:
+        lessons = [lesson.completed() if lesson.labels else lesson for lesson in lessons]
     with scanning(model.network, device) as scanner:
-        evidence = gather(scanner, lessons, progress)
-    if not evidence.labels:
-        raise EndingError("There are no labelled nuclei to learn from.")
-    return quick_step(model, evidence, progress=progress)
+        if deep:
+            return deep_step(scanner, model, lessons, minutes=minutes, progress=progress)
+        return quick_step(model, gather(scanner, lessons, progress).checked(), progress=progress)
 
 
 def review(

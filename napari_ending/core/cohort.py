@@ -25,6 +25,7 @@ from napari_ending.core.images.paths import distinct_names
 from napari_ending.core.model import Model
 from napari_ending.core.prediction import stream_nuclei
 from napari_ending.core.progress import Progress, part, silent
+from napari_ending.core.regions import to_count
 from napari_ending.core.scanner import Specimen, scanning
 
 _RECORDS = ".finished"
@@ -87,7 +88,7 @@ def run_job(job: Job, model: Model, device: str | Device, progress: Progress = s
 
 def _predict_to_files(job: Job, model: Model, device: str | Device, progress: Progress) -> Summary:
     slide = open_slide(job.image, job.mpp)
-    regions = read_annotations(job.region_files, slide).regions
+    regions = to_count(read_annotations(job.region_files, slide).regions)
     if job.region_files and not regions:
         raise EndingError(f"{job.region_files[0]} holds no region of tissue.")
     paths = result_paths(job.folder, job.name, slide, regions, job.masks)

@@ -54,6 +54,9 @@ class Device:
         features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
         return self.torch == _CPU and bool(features.get("avx512_bf16"))
 
+    def mixed_precision(self) -> torch.autocast:
+        return torch.autocast(self.torch.type, torch.bfloat16, enabled=self.has_bfloat16)
+
     def attempt(self, work: Callable[[int], T], batch: int = 1) -> T:
         """Call `work(batch)`. Out of GPU memory, halve the batch; at one, move to the CPU.
 

@@ -1,9 +1,10 @@
 """A label: a person's word on the nucleus at one place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from napari_ending.core.errors import EndingError
@@ -20,10 +21,25 @@ class Label(NamedTuple):
     source: Source = Source.CLICK
     id: int = 0
     """Set by a project, so that deleting the label there can remove it from a memory."""
+    outline: shapely.Geometry | None = None
+    """In full-resolution pixels. A click has none."""
 
 
 def by_people(labels: Sequence[Label]) -> list[Label]:
     return [label for label in labels if label.source != Source.PREDICTION]
+
+
+def outlining(labels: Sequence[Label]) -> Callable[[NDArray[np.floating]], NDArray[np.intp]]:
+    """A function from points to the last label whose outline holds each, or to -1."""
+    tree = shapely.STRtree([label.outline for label in labels])
+
+    def holders(xy: NDArray[np.floating]) -> NDArray[np.intp]:
+        point, label = tree.query(shapely.points(xy), "intersects")
+        holder = np.full(len(xy), -1)
+        np.maximum.at(holder, point, label)
+        return holder
+
+    return holders
 
 
 def positions(slide: Slide, labels: Sequence[Label]) -> NDArray[np.float64]:

@@ -1,9 +1,11 @@
 """A model: a frozen network, its heads, its classes, its memory and how it came to be."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from napari_ending.core.classes import RESERVED, NucleusClass, channel_by_key, class_key
@@ -19,7 +21,7 @@ class Step(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["step 1", "quick step", "edit"]
+    kind: Literal["step 1", "quick step", "deep step", "edit"]
     summary: str
     parent: str | None = None
     """The id of the model that the step began with."""
@@ -29,13 +31,15 @@ class Step(BaseModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Never changed in place: learning returns a new model that shares the network."""
+    """Never changed in place: learning returns a new model. A quick step shares the network."""
 
     network: Network
     heads: Heads
     classes: tuple[NucleusClass, ...]
     memory: Memory
     lineage: tuple[Step, ...]
+    studied: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """Hashes of the labels that deep steps trained the network on. They cannot be held out."""
 
     def __repr__(self) -> str:
         return f"<Model {self.id}: {', '.join(self.class_names)}>"

@@ -19,7 +19,7 @@ from napari_ending.core.model import Model, Step
 from napari_ending.core.network.channels import FIRST_CLASS
 from napari_ending.core.network.config import NetworkConfig
 from napari_ending.core.network.heads import Heads
-from napari_ending.core.network.network import Network
+from napari_ending.core.network.network import CLASSIFIER, Network
 
 FORMAT_VERSION = 1
 BUNDLED_MODEL = Path(__file__).parent.parent / "models" / "base.ending"
@@ -61,14 +61,15 @@ def network_tensors(network: Network) -> Tensors:
 
 
 def learnt_tensors(model: Model) -> Tensors:
-    """What a quick step can change."""
+    """All but the network."""
     heads = {f"heads.{name}": t.contiguous() for name, t in vars(model.heads).items()}
-    return heads | {f"memory.{name}": torch.tensor(a) for name, a in vars(model.memory).items()}
+    memory = {f"memory.{name}": torch.tensor(a) for name, a in vars(model.memory).items()}
+    return heads | memory | ({"studied": torch.tensor(model.studied)} if len(model.studied) else {})
 
 
 def assemble_network(config: NetworkConfig, tensors: Tensors) -> Network:
     state = _section(tensors, "network")
-    classes = len(state["dense_head.3.bias"]) - config.unseen_clusters - 1
+    classes = len(state[f"{CLASSIFIER}bias"]) - config.unseen_clusters - 1
     with torch.random.fork_rng(devices=[]):  # Loading must not disturb a caller's random numbers.
         network = Network(config, classes)
     network.load_state_dict(state)
@@ -80,7 +81,8 @@ def assemble_model(header: Header, network: Network, tensors: Tensors) -> Model:
     if heads.channels != FIRST_CLASS + len(header.classes):
         raise ValueError("its heads do not match its classes")
     memory = Memory(**{name: t.numpy() for name, t in _section(tensors, "memory").items()})
-    return Model(network, heads, header.classes, memory, header.lineage)
+    studied = {"studied": tensors["studied"].numpy()} if "studied" in tensors else {}
+    return Model(network, heads, header.classes, memory, header.lineage, **studied)
 
 
 @cache

@@ -5,6 +5,7 @@ Every outline then has the same small size, is a valid polygon, and scales to an
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
@@ -24,6 +25,12 @@ _SUBPIXEL_BITS = 4
 def vertices(xy: Floats, radii: Floats) -> Floats:
     """Centres (n, 2) and rays (n, RAYS) to polygons (n, RAYS, 2)."""
     return xy[:, None] + radii[..., None] * DIRECTIONS
+
+
+def rays_of(shape: shapely.Geometry, centre: tuple[float, float]) -> Floats:
+    """The star-convex outline that follows `shape`, as seen from a point inside it."""
+    dx, dy = (shapely.get_coordinates(shapely.segmentize(shape, shape.length / 64)) - centre).T
+    return np.interp(_ANGLES, np.arctan2(dy, dx), np.hypot(dx, dy), period=2 * np.pi)
 
 
 def areas(radii: Floats) -> Floats:
@@ -47,6 +54,15 @@ def paint(
     fixed = np.round(polygons * 2**_SUBPIXEL_BITS).astype(np.int32)
     for polygon, value in zip(fixed, values[order].tolist(), strict=True):
         cv2.fillPoly(canvas, [polygon], value, shift=_SUBPIXEL_BITS)
+
+
+def paint_shape(canvas: NDArray[np.int32], shape: shapely.Geometry, value: int) -> None:
+    """Fill the pixels whose centres lie in `shape`."""
+    left, top, right, bottom = np.clip(shape.bounds, 0, canvas.shape[::-1] * 2).astype(int)
+    block = canvas[top : bottom + 1, left : right + 1]
+    y, x = np.ogrid[: block.shape[0], : block.shape[1]]
+    shapely.prepare(shape)
+    block[shapely.intersects_xy(shape, x + left + 0.5, y + top + 0.5)] = value
 
 
 def hit(points: Floats, xy: Floats, radii: Floats, tolerance: float) -> NDArray[np.intp]:

@@ -7,12 +7,13 @@ import numpy as np
 from napari_ending.core.candidates import Candidates
 from napari_ending.core.classes import RESERVED, channel_by_key, class_key, with_classes
 from napari_ending.core.clicks import nuclei_under
-from napari_ending.core.labels import Label, positions
+from napari_ending.core.labels import Label, outlining, positions
 from napari_ending.core.model import Model
 from napari_ending.core.network.channels import BACKGROUND
 from napari_ending.core.nuclei import Nuclei
+from napari_ending.core.outlines import rays_of
 from napari_ending.core.progress import Progress, silent
-from napari_ending.core.regions import Region, tiles_for
+from napari_ending.core.regions import Region, in_any, tiles_for
 from napari_ending.core.scanner import Scanner, Specimen
 
 
@@ -35,18 +36,23 @@ def stream_nuclei(
         result = Nuclei(
             found.xy, found.radii, channel, certainty, labelled, (*RESERVED, *classes), slide.mpp
         )
-        inside = np.any([region.holds(found.xy) for region in regions], 0) if regions else True
+        inside = in_any(regions, found.xy) if regions else True
         return result[(channel != BACKGROUND) & inside]
 
     # Reversed, so that of two labels on one nucleus the later is kept.
     labels = labels[::-1]
     under, _ = nuclei_under(scanner, specimen, positions(slide, labels))
-    spoken_for, first = np.unique(under.xy @ (1, 1j), return_index=True)
+    spoken_for = under.xy @ (1, 1j)
+    for row, label in enumerate(labels):
+        if label.outline:
+            under.xy[row], under.radii[row] = label[:2], rays_of(label.outline, label[:2])
+    _, first = np.unique(under.xy @ (1, 1j), return_index=True)
     channels = channel_by_key(classes)
     named = np.array([channels[class_key(label.name)] for label in labels], np.uint8)
     yield nuclei(under[first], named[first], None)
 
+    redrawn = outlining(labels)
     for _, found in scanner.scan(specimen, tiles_for(scanner.grid(slide), regions), progress):
         if labels:
-            found = found[~np.isin(found.xy @ (1, 1j), spoken_for)]
+            found = found[~np.isin(found.xy @ (1, 1j), spoken_for) & (redrawn(found.xy) < 0)]
         yield nuclei(found, *model.heads.classify(found.prototypes))

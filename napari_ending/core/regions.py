@@ -10,15 +10,23 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from napari_ending.core.classes import class_key
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.images.tiling import Grid, Tile
 from napari_ending.core.outlines import MAX_RADIUS_PX, Floats
+
+FULLY_LABELLED = "fully labelled"
+"""As a region's name: in it, no nucleus of a class that is being taught lacks a label."""
 
 
 class Region(NamedTuple):
     name: str
     shape: shapely.Geometry
     """In full-resolution pixels."""
+
+    @property
+    def is_fully_labelled(self) -> bool:
+        return class_key(self.name) == FULLY_LABELLED
 
     def holds(self, xy: Floats) -> NDArray[np.bool_]:
         shapely.prepare(self.shape)
@@ -27,6 +35,15 @@ class Region(NamedTuple):
     def area_mm2(self, slide: Slide) -> float:
         on_slide = self.shape.intersection(shapely.box(0, 0, *slide.size))
         return on_slide.area * (slide.mpp / 1000) ** 2
+
+
+def to_count(regions: Sequence[Region]) -> list[Region]:
+    """Those that limit a run or an export. A fully labelled region serves only for learning."""
+    return [region for region in regions if not region.is_fully_labelled]
+
+
+def in_any(regions: Sequence[Region], xy: Floats) -> NDArray[np.bool_]:
+    return np.any([np.zeros(len(xy), bool), *(region.holds(xy) for region in regions)], 0)
 
 
 def tiles_for(grid: Grid, regions: Sequence[Region]) -> list[Tile]:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import shapely
 
+from napari_ending.core.classes import class_key
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.regions import Region
-
-_MAX_NUCLEUS_UM = 60.0
-"""An outline wider than this is a region of tissue, not a nucleus or a cell."""
+from napari_ending.core.regions import FULLY_LABELLED, Region
+from napari_ending.core.reshaping import MAX_NUCLEUS_UM, centre_of, width_um
 
 
 class Mark(NamedTuple):
@@ -24,6 +23,7 @@ class Mark(NamedTuple):
     """Its value in an instance map, if the file gives one."""
     predicted: bool = False
     """Whether the file says that a model, not a person, gave the class."""
+    outline: shapely.Geometry | None = None
 
 
 @dataclass
@@ -56,14 +56,16 @@ class Annotations:
             self.skipped["without an area"] += 1
             return
         left, top, right, bottom = shape.bounds
-        if not detected and max(right - left, bottom - top) * slide.mpp > _MAX_NUCLEUS_UM:
+        if FULLY_LABELLED in map(class_key, (name, str(title))):
+            self.regions.append(Region(FULLY_LABELLED, shape))
+            return
+        if not detected and width_um(shape, slide.mpp) > MAX_NUCLEUS_UM:
             self.regions.append(Region(str(title or name or "region"), shape))
             return
         if min(left, top, slide.size[0] - right, slide.size[1] - bottom) < 0:
             visible = shape.intersection(shapely.box(0, 0, *slide.size))
             shape = visible if visible.area else shape
-        centre = shape.centroid if shape.contains(shape.centroid) else shape.point_on_surface()
-        self.add_mark(Mark(centre.x, centre.y, name, predicted=predicted))
+        self.add_mark(Mark(*centre_of(shape), name, predicted=predicted, outline=shape))
 
     def extend(self, other: "Annotations") -> None:
         self.marks += other.marks

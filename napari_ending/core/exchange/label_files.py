@@ -100,7 +100,9 @@ def read_annotations(paths: Sequence[Path], slide: Slide) -> Annotations:
 
 def as_labels(annotations: Annotations) -> list[Label]:
     return [
-        Label(m.x, m.y, m.name, Source.PREDICTION if m.predicted else Source.IMPORT)
+        Label(
+            m.x, m.y, m.name, Source.PREDICTION if m.predicted else Source.IMPORT, outline=m.outline
+        )
         for m in annotations.marks
     ]
 

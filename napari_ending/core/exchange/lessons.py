@@ -47,8 +47,8 @@ def read_lessons(
     for source, own in track(list(zip(sources, files, strict=True)), "Reading labels", progress):
         slide = open_slide(source, mpp)
         annotations = read_annotations(own, slide)
-        if annotations.regions:
-            count = len(annotations.regions)
+        complete = [region for region in annotations.regions if region.is_fully_labelled]
+        if count := len(annotations.regions) - len(complete):
             logger.warning(f"{slide.name}: skipped {count} outline(s) too wide for a nucleus.")
-        lessons.append(Lesson(Specimen(slide), as_labels(annotations)))
+        lessons.append(Lesson(Specimen(slide), as_labels(annotations), complete))
     return lessons

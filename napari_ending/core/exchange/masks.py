@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
+import shapely
 import tifffile
+from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
@@ -25,15 +28,32 @@ def read_mask(path: Path, slide: Slide) -> Annotations:
     mask = np.asarray(Image.open(path)) if is_png else tifffile.imread(path)
     if mask.shape != slide.size[::-1]:
         raise ValueError(f"a mask needs one channel and the size of {slide.name}")
+    return annotations_in(mask, name)
+
+
+def annotations_in(mask: NDArray[np.integer], name: str) -> Annotations:
     values = np.searchsorted(np.union1d(mask, [0]), mask)
     annotations = Annotations()
     for value, (rows, columns) in enumerate(ndimage.find_objects(values), 1):
         patches, count = ndimage.label(values[rows, columns] == value, np.ones((3, 3)))
         depth = ndimage.distance_transform_cdt(np.pad(patches > 0, 1))[1:-1, 1:-1]
-        for row, column in ndimage.maximum_position(depth, patches, range(1, count + 1)):
+        deepest = ndimage.maximum_position(depth, patches, range(1, count + 1))
+        boxes = ndimage.find_objects(patches)
+        for patch, ((row, column), box) in enumerate(zip(deepest, boxes, strict=True), 1):
             x, y = float(columns.start + column + 0.5), float(rows.start + row + 0.5)
-            annotations.add_mark(Mark(x, y, name))
+            corner = columns.start + box[1].start, rows.start + box[0].start
+            annotations.add_mark(Mark(x, y, name, outline=_trace(patches[box] == patch, corner)))
     return annotations
+
+
+def _trace(pixels: NDArray[np.bool_], corner: tuple[int, int]) -> shapely.Geometry:
+    """The outline of a connected patch, whose array has its top-left `corner` there."""
+    contours, _ = cv2.findContours(
+        pixels.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    # A contour joins the centres of the outermost pixels, and may be a line or one point.
+    centres = np.resize(contours[0][:, 0], (max(len(contours[0]), 4), 2)) + np.add(corner, 0.5)
+    return shapely.make_valid(shapely.Polygon(centres)).buffer(0.5, quad_segs=1)
 
 
 def write_instances(path: Path, nuclei: Nuclei, size: tuple[int, int], model_id: str) -> None:

@@ -38,7 +38,7 @@ class Grid:
         self.size = slide.size_at(self.shrink)
         self._last = (np.array(self.size) - 1) // TILE_PX
 
-    def tiles(self, bounds: tuple[float, float, float, float] | None = None) -> list[Tile]:
+    def tiles(self, bounds: tuple[float, ...] | None = None) -> list[Tile]:
         """Those touching `bounds` (left, top, right, bottom at full resolution), or all."""
         first, last = self._index(np.reshape(bounds or (0, 0, *self.slide.size), (2, 2))).tolist()
         rows, columns = range(first[1], last[1] + 1), range(first[0], last[0] + 1)

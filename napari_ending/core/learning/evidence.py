@@ -3,19 +3,25 @@
 import itertools
 import logging
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from napari_ending.core.candidates import Candidates
+from napari_ending.core.classes import NOT_A_NUCLEUS
 from napari_ending.core.clicks import nuclei_under
+from napari_ending.core.errors import EndingError
 from napari_ending.core.images.tiling import Tile
-from napari_ending.core.labels import Label, positions
-from napari_ending.core.memory import TISSUE_SAMPLE, Memory, Source
+from napari_ending.core.labels import Label, outlining, positions
+from napari_ending.core.memory import TISSUE_SAMPLE, Memory, Source, nucleus_keys
+from napari_ending.core.outlines import Floats, areas
 from napari_ending.core.progress import Progress, part, silent
+from napari_ending.core.regions import FULLY_LABELLED, Region, in_any
 from napari_ending.core.scanner import Scanner, Specimen
 
 logger = logging.getLogger(__name__)
@@ -28,6 +34,15 @@ _OTHER_TILES_TRIED = 400
 class Lesson(NamedTuple):
     specimen: Specimen
     labels: Sequence[Label]
+    fully_labelled: Sequence[Region] = ()
+
+    def completed(self) -> "Lesson":
+        """The same, with the whole image marked as fully labelled."""
+        whole = shapely.box(0, 0, *self.specimen.slide.size)
+        return self._replace(fully_labelled=[Region(FULLY_LABELLED, whole)])
+
+    def is_fully_labelled(self, xy: Floats) -> NDArray[np.bool_]:
+        return in_any(self.fully_labelled, xy)
 
 
 @dataclass(frozen=True)
@@ -40,17 +55,56 @@ class Evidence:
     image: NDArray[np.integer]
     """The lesson that each label came from."""
     tissue: Memory
+    settled: dict[int, str | None]
+    """By key, the nuclei in fully labelled regions: the class of each, or None for no label."""
+
+    @property
+    def keys(self) -> NDArray[np.uint64]:
+        return nucleus_keys(self.labelled.prototypes)
+
+    @property
+    def places(self) -> NDArray[np.int64]:
+        """A hash of each label's position, which is the same under every network."""
+        xy = np.reshape([(label.x, label.y) for label in self.labels], (-1, 2))
+        return nucleus_keys(xy.astype(np.float32).view(np.float16)).view(np.int64)
+
+    @property
+    def class_for_a_deep_step(self) -> str | None:
+        """A class whose labels often lie where the network finds nothing, or another size."""
+        drawn = shapely.area([label.outline for label in self.labels])
+        misfit = np.abs(np.log(areas(self.labelled.radii.astype(np.float32)) / drawn)) > np.log(2)
+        names = np.array([label.name for label in self.labels], str)
+        counts = Counter(names[(self.missed | misfit) & (names != NOT_A_NUCLEUS)].tolist())
+        often = (n for n, count in counts.most_common() if count >= max(5, (names == n).sum() / 4))
+        return next(often, None)
+
+    def checked(self) -> "Evidence":
+        if not self.labels:
+            raise EndingError("There are no labelled nuclei to learn from.")
+        return self
 
 
 def gather(
-    scanner: Scanner, lessons: Sequence[Lesson], progress: Progress = silent, explore: bool = True
+    scanner: Scanner,
+    lessons: Sequence[Lesson],
+    progress: Progress = silent,
+    explore: bool = True,
+    warn: bool = True,
 ) -> Evidence:
     """Without `explore`, the network runs only where there are labels."""
     nothing = Candidates.none(scanner.network.width)
     labelled, near = [nothing], Memory.of(nothing.prototypes, Source.TISSUE)
     missed: list[bool] = []
-    elsewhere: list[tuple[Specimen, Tile]] = []
-    for index, (specimen, labels) in enumerate(lessons):
+    elsewhere: list[tuple[Lesson, Tile]] = []
+    settled: dict[int, str | None] = {}
+
+    def scan(lesson: Lesson, tiles: list[Tile]) -> Iterator[Candidates]:
+        for _, found in scanner.scan(lesson.specimen, tiles):
+            settled.update(_settled(lesson, found))
+            yield found
+
+    for index, lesson in enumerate(lessons):
+        specimen, labels, _ = lesson
         grid, xy = scanner.grid(specimen.slide), positions(specimen.slide, labels)
         marked = set(grid.tiles_at(xy))
         if labels:
@@ -59,18 +113,19 @@ def gather(
             )
             labelled.append(under)
             missed += lost.tolist()
-            if lost.sum() > max(4, len(lost) / 2):
+            if warn and lost.sum() > max(4, len(lost) / 2):
                 logger.warning(
                     f"{lost.sum()} of {len(lost)} labels on {specimen.slide.name} lie where no "
-                    "nucleus was found. Check that they belong to it, and check its pixel size."
+                    "nucleus was found. Check that they belong to it, and check its pixel size. "
+                    "If both are right, a deep step can learn to find them."
                 )
-            near = _sample(near, (found for _, found in scanner.scan(specimen, sorted(marked))))
+            near = _sample(near, scan(lesson, sorted(marked)))
         elsewhere += [
-            (specimen, tile)
+            (lesson, tile)
             for tile in grid.tiles()
             if tile not in marked and (explore or scanner.is_cached(specimen, tile))
         ]
-    others = _some_tissue(scanner, elsewhere, part(progress, len(lessons), len(lessons) + 1))
+    others = _some_tissue(scan, elsewhere, part(progress, len(lessons), len(lessons) + 1))
     # At most half, since clicks are a fair sample only of the tissue that they were made on.
     far = _sample(near[:0], others).sample(max(TISSUE_SAMPLE // 2, TISSUE_SAMPLE - len(near)))
     return Evidence(
@@ -79,7 +134,17 @@ def gather(
         missed=np.array(missed, bool),
         image=np.repeat(np.arange(len(lessons)), [len(lesson.labels) for lesson in lessons]),
         tissue=Memory.joined([near.sample(TISSUE_SAMPLE - len(far)), far]),
+        settled=settled,
     )
+
+
+def _settled(lesson: Lesson, found: Candidates) -> dict[int, str | None]:
+    if not lesson.fully_labelled:
+        return {}
+    found = found[lesson.is_fully_labelled(found.xy)]
+    names = [*(label.name for label in lesson.labels), None]
+    keys, holders = nucleus_keys(found.prototypes), outlining(lesson.labels)(found.xy)
+    return {key: names[holder] for key, holder in zip(keys.tolist(), holders, strict=True)}
 
 
 def _sample(so_far: Memory, tiles: Iterable[Candidates]) -> Memory:
@@ -91,10 +156,12 @@ def _sample(so_far: Memory, tiles: Iterable[Candidates]) -> Memory:
 
 
 def _some_tissue(
-    scanner: Scanner, places: list[tuple[Specimen, Tile]], progress: Progress
+    scan: Callable[[Lesson, list[Tile]], Iterator[Candidates]],
+    places: list[tuple[Lesson, Tile]],
+    progress: Progress,
 ) -> Iterator[Candidates]:
     places = random.Random(0).sample(places, min(len(places), _OTHER_TILES_TRIED))
-    scans = (found for specimen, tile in places for _, found in scanner.scan(specimen, [tile]))
+    scans = (found for lesson, tile in places for found in scan(lesson, [tile]))
     for done, found in enumerate(itertools.islice(filter(len, scans), _OTHER_TILES)):
         progress("Sampling the tissue", done / min(len(places), _OTHER_TILES))
         yield found

@@ -58,12 +58,42 @@ def quick_step(
 
     added = len(classes) - len(model.classes)
     heads = replace(model.heads, correction=F.pad(model.heads.correction, (0, 0, 0, added)))
-    heads = refit(heads, model.memory, memory, progress)
+    settled = _settled(heads, memory, evidence, channels)
+    heads = refit(heads, model.memory, memory, progress, settled)
     step = Step(kind="quick step", summary=_summary(model, classes, memory))
     return model.after(step, heads=heads, classes=classes, memory=memory)
 
 
-def refit(heads: Heads, before: Memory, memory: Memory, progress: Progress = silent) -> Heads:
+def _settled(
+    heads: Heads, memory: Memory, evidence: Evidence, channels: dict[str, int]
+) -> Tensor | None:
+    """Targets for the memory's tissue where it is fully labelled, and rows of zeros elsewhere.
+
+    There, a nucleus without a label is of no class that is being taught, and keeps its
+    pseudo-label among the others.
+    """
+    if not evidence.settled:
+        return None
+    names = [label.name for label in evidence.labels]
+    known = evidence.settled | dict(zip(evidence.keys.tolist(), names, strict=True))
+    targets = heads.probabilities(memory.tissue.prototypes)
+    targets[:, [channels[class_key(name)] for name in set(names)]] = 0
+    targets[:, UNSEEN] += 1 - targets.sum(1)
+    for row, key in zip(targets, memory.tissue.keys.tolist(), strict=True):
+        if key not in evidence.settled:
+            row.zero_()
+        elif name := known[key]:
+            row.zero_()[channels[class_key(name)]] = 1
+    return targets
+
+
+def refit(
+    heads: Heads,
+    before: Memory,
+    memory: Memory,
+    progress: Progress = silent,
+    settled: Tensor | None = None,
+) -> Heads:
     """Bring `heads`, which were fitted to `before`, into line with `memory`."""
     added, removed = _only_in(memory, before), _only_in(before, memory)
     named = {*added.channel.tolist(), *removed.channel.tolist()}
@@ -74,8 +104,10 @@ def refit(heads: Heads, before: Memory, memory: Memory, progress: Progress = sil
     # A new label bears on its own class, and on any that would claim its nucleus. One that has
     # gone may have shaped any head.
     scores = heads.probabilities(added.prototypes)
-    stale = [c for c in taught if len(removed) or c in named or (scores[:, c] > 0.25).any()]
-    return _fit_taught(heads, memory, sorted(stale), progress)
+    renewable = taught & {*memory.labelled.channel.tolist()}
+    touched = {c for c in renewable if c in named or (scores[:, c] > 0.25).any()}
+    stale = taught if len(removed) else renewable if settled is not None else touched
+    return _fit_taught(heads, memory, sorted(stale), settled, progress)
 
 
 def _only_in(one: Memory, other: Memory) -> Memory:
@@ -96,7 +128,9 @@ def _fit_corrections(heads: Heads, memory: Memory) -> Tensor:
     return fit_softmax(inputs, targets, weight, offsets, free, _CORRECTING["ridge"])
 
 
-def _fit_taught(heads: Heads, memory: Memory, stale: list[int], progress: Progress) -> Heads:
+def _fit_taught(
+    heads: Heads, memory: Memory, stale: list[int], settled: Tensor | None, progress: Progress
+) -> Heads:
     """Replace the heads of the `stale` channels. A class with no labels left has no head."""
     keep = ~torch.isin(heads.taught_channel, torch.tensor(stale, dtype=torch.long))
     heads = replace(heads, taught=heads.taught[keep], taught_channel=heads.taught_channel[keep])
@@ -119,6 +153,9 @@ def _fit_taught(heads: Heads, memory: Memory, stale: list[int], progress: Progre
         targets[: len(labelled), column] = torch.from_numpy(labelled.channel == channel)
         if len(memory.tissue):
             targets[tissue, column] = membership(heads, labelled, channel, inputs[tissue])
+    if settled is not None:
+        known = settled.any(1)
+        targets[tissue][known, 1:], weight[tissue][known] = settled[known][:, fresh], 1
     targets /= targets.sum(1, keepdim=True).clamp(min=1)
     targets[:, 0] = 1 - targets.sum(1)
 

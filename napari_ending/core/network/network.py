@@ -17,6 +17,9 @@ from napari_ending.core.network.proposal_decoder import ProposalDecoder
 from napari_ending.core.network.proposals import STRENGTH_WIDTH
 from napari_ending.core.network.semantic_enhancement import SemanticEnhancement
 
+CLASSIFIER = "dense_head.3."
+"""What the names of the last layer of the dense head begin with."""
+
 _DENSE_WIDTH = 64
 
 
@@ -71,6 +74,12 @@ class Network(nn.Module):
         self.cpu().half().float().eval().requires_grad_(False)
         return self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def for_classes(self, classes: int) -> "Network":
+        """A copy that can be trained, with a fresh last layer in its dense head."""
+        copy = Network(self.config, classes)
+        copy.load_state_dict(self.state_dict() | copy.dense_head[-1].state_dict(prefix=CLASSIFIER))
+        return copy.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
     def forward(self, rgb: Tensor) -> tuple[Features, Tensor]:
         """(batch, 3, rows, columns) in 0 to 255, to feature maps and stacked proposal maps."""
         pixels = ((rgb - 160.0) / 58.0).contiguous(memory_format=torch.channels_last)
@@ -90,7 +99,7 @@ class Network(nn.Module):
         blended = [self.enhancement(fused)] if self.enhancement else []
         return torch.cat([pooled.f4, fused.flatten(1), *blended], 1)
 
-    def dense_logits(self, pixel_p_out: Tensor) -> Tensor:
-        """The dense head reads f_out: p_out of a one-pixel mask, less p_b."""
+    def dense_features(self, pixel_p_out: Tensor) -> Tensor:
+        """The input of the dense head's last layer, from f_out: a pixel's p_out, less p_b."""
         f_out = pixel_p_out[:, : self.dense_head[0].in_features]  # type: ignore[misc]
-        return self.dense_head(f_out)
+        return self.dense_head[:-1](f_out)

@@ -21,6 +21,8 @@ _THRESHOLD = 0.1
 _VOTE_SHARE = 0.35
 _VOTES_OF_A_NUCLEUS = 2.0
 _VOTE_REACH_CELLS = 4
+_VOTE_SLACK = 0.6
+"""A vote near no centre still counts if it misses by less than this share of the distance."""
 _EDGE_LOGIT = -0.4
 """Outlines drawn at even odds come out slightly small."""
 _MIN_RADIUS_PX = 1.5
@@ -120,7 +122,10 @@ def _measure_rays(maps: Tensor, centres: Tensor) -> Tensor:
         xy = centres[nucleus] + steps[:, None, None] * directions[live % RAYS]
         grid = 2 * xy[None] / extent - 1
         seen = F.grid_sample(fields, grid, padding_mode="border", align_corners=False)[0]
-        mine = owner[_cell(xy + seen[1:].permute(1, 2, 0), rows, columns)] == nucleus
+        vote = xy + seen[1:].permute(1, 2, 0)
+        chosen = owner[_cell(vote, rows, columns)]
+        near = (vote - centres[nucleus]).square().sum(-1) < (_VOTE_SLACK * steps[:, None]) ** 2
+        mine = (chosen == nucleus) | (near & (chosen == len(centres)))
         mine &= ((xy >= 0) & (xy < extent)).all(-1)
         # A steep sigmoid, summed over the steps, places the edge between two of them.
         for inside in (3 * (seen[0] - _EDGE_LOGIT)).sigmoid() * mine:

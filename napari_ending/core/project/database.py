@@ -22,9 +22,11 @@ CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL, colour TEXT NO
 CREATE TABLE labels (
     serial INTEGER PRIMARY KEY, id INTEGER NOT NULL UNIQUE,
     image INTEGER NOT NULL REFERENCES images, class INTEGER NOT NULL REFERENCES classes,
-    x REAL NOT NULL, y REAL NOT NULL, source INTEGER NOT NULL, deleted INTEGER NOT NULL DEFAULT 0
+    x REAL NOT NULL, y REAL NOT NULL, source INTEGER NOT NULL, deleted INTEGER NOT NULL DEFAULT 0,
+    outline BLOB
 );
 CREATE INDEX labels_by_image ON labels (deleted, image, class, id);
+CREATE INDEX labels_by_place ON labels (deleted, image, x, y);
 CREATE INDEX labels_by_class ON labels (deleted, class);
 CREATE VIEW live_labels AS SELECT * FROM labels
     WHERE deleted = 0 AND image NOT IN (SELECT id FROM images WHERE removed);

@@ -13,6 +13,7 @@ from napari_ending.core.prediction import stream_nuclei
 from napari_ending.core.progress import Progress, part, silent
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.snapshot import Snapshot
+from napari_ending.core.regions import to_count
 from napari_ending.core.scanner import Scanner
 
 
@@ -33,7 +34,7 @@ def export_images(
     for index, entry in enumerate(entries):
         try:
             slide = snapshot.open_image(entry).slide
-            files = result_paths(folder, names[entry], slide, snapshot.regions[entry])
+            files = result_paths(folder, names[entry], slide, to_count(snapshot.regions[entry]))
             check_overwrite(files)
             summary = export_image(
                 scanner, snapshot, entry, files, part(progress, index, len(entries))
@@ -54,7 +55,8 @@ def export_image(
     progress: Progress = silent,
 ) -> Summary:
     """The nuclei in the image's regions or, if it has none, all of them."""
-    specimen, regions, model = snapshot.open_image(entry), snapshot.regions[entry], snapshot.model
+    specimen, model = snapshot.open_image(entry), snapshot.model
+    regions = to_count(snapshot.regions[entry])
     stream = stream_nuclei(
         scanner,
         model,

@@ -5,11 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import shapely
+
 from napari_ending.core.classes import class_key
 from napari_ending.core.digests import digest_of
 from napari_ending.core.labels import Label
 from napari_ending.core.memory import Source
 from napari_ending.core.project.database import Database
+from napari_ending.core.regions import FULLY_LABELLED
 
 NO_LABELS = ""
 
@@ -34,6 +37,11 @@ class LabelTable:
         """Weakest first: imported labels, then those made here, each from oldest to newest."""
         return self._select("WHERE image = ?", image)[image]
 
+    def within(self, image: int, bounds: Sequence[float]) -> list[Label]:
+        """`bounds` is left, top, right and bottom."""
+        condition = "WHERE image = ? AND x >= ? AND y >= ? AND x <= ? AND y <= ?"
+        return self._select(condition, image, *bounds)[image]
+
     def by_image(self) -> dict[int, list[Label]]:
         return self._select("")
 
@@ -42,15 +50,17 @@ class LabelTable:
         # A merged class shares its heir's name, and the heir's own id is the one to store.
         own = dict(self._database.rows("SELECT name, id FROM classes"))
         classes = {class_key(name): own[name] for name in self._class_names().values()}
+        stored = {name: classes[class_key(name)] for name in {label.name for label in labels}}
         # Random ids stay distinct when a model carries them into a colleague's project.
         ids = [secrets.randbits(62) + 1 for _ in labels]
         rows = [
-            (number, image, classes[class_key(label.name)], label.x, label.y, int(label.source))
-            for number, label in zip(ids, labels, strict=True)
+            (number, image, stored[name], x, y, int(source), outline.wkb if outline else None)
+            for number, (x, y, name, source, _, outline) in zip(ids, labels, strict=True)
         ]
         with self._database.transaction():
             self._database.many(
-                "INSERT INTO labels (id, image, class, x, y, source) VALUES (?, ?, ?, ?, ?, ?)",
+                "INSERT INTO labels (id, image, class, x, y, source, outline) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?)",
                 rows,
             )
             self.apply(Edit([], replacing))
@@ -90,7 +100,7 @@ class LabelTable:
         return tally
 
     def digest(self) -> str:
-        """Changes whenever the labels in use do, or the scale or pixels of an image with any."""
+        """Changes with the labels in use, their images' scale or pixels, or what is complete."""
         names = self._class_names()
         classes = ",".join(map(str, names))
         merged = [number for number in names if [*names.values()].count(names[number]) > 1]
@@ -99,16 +109,18 @@ class LabelTable:
             f"total FROM live_labels WHERE class IN ({classes}) GROUP BY image) "
             "ON image = images.id ORDER BY image"
         )
-        return digest_of(map(str, [*rows, merged])) if rows else NO_LABELS
+        complete = self._database.rows("SELECT * FROM regions WHERE name = ?", FULLY_LABELLED)
+        return digest_of(map(str, [*rows, merged, *sorted(complete)])) if rows else NO_LABELS
 
-    def _select(self, condition: str, *values: int) -> dict[int, list[Label]]:
+    def _select(self, condition: str, *values: float) -> dict[int, list[Label]]:
         names, sources = self._class_names(), {source.value: source for source in Source}
         labels = defaultdict(list)
-        for image, x, y, number, source, label_id in self._database.rows(
-            "SELECT image, x, y, class, source, id FROM live_labels "
+        for image, x, y, number, source, label_id, wkb in self._database.rows(
+            "SELECT image, x, y, class, source, id, outline FROM live_labels "
             f"{condition} ORDER BY MIN(source, {Source.CLICK:d}), serial",
             *values,
         ):
             if number in names:
-                labels[image].append(Label(x, y, names[number], sources[source], label_id))
+                outline = wkb and shapely.from_wkb(wkb)
+                labels[image].append(Label(x, y, names[number], sources[source], label_id, outline))
         return labels

@@ -126,8 +126,7 @@ class Project:
         new = [
             label
             for xy, label in latest.items()
-            if xy not in at
-            or (class_key(at[xy].name) != class_key(label.name) and at[xy].source <= label.source)
+            if xy not in at or (_adds_to(at[xy], label) and at[xy].source <= label.source)
         ]
         replaced = [at[label.x, label.y].id for label in new if (label.x, label.y) in at]
         with self.transaction():
@@ -187,6 +186,10 @@ class Project:
         inside = [e for e in entries if e.path and e.path.is_relative_to(self.folder / COPIES)]
         copy.images.add([e for e in entries if e not in inside])
         return copy
+
+
+def _adds_to(old: Label, new: Label) -> bool:
+    return class_key(old.name) != class_key(new.name) or bool(new.outline and not old.outline)
 
 
 def _check_vacant(folder: Path) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from napari_ending.core.classes import NucleusClass
 from napari_ending.core.errors import EndingError
 from napari_ending.core.labels import Label
-from napari_ending.core.learning.evidence import Lesson, gather
+from napari_ending.core.learning.deep.step import Watcher, deep_step
+from napari_ending.core.learning.evidence import Evidence, Lesson, gather
 from napari_ending.core.learning.quick_step import quick_step, refit
 from napari_ending.core.memory import Memory
 from napari_ending.core.model import Model
@@ -22,7 +23,7 @@ class Snapshot:
     version: Version
     model: Model
     inherited: Memory
-    """Other people's tissue, which came with the starting model."""
+    """The tissue that came with the network: other people's, or that of the last deep step."""
     classes: Sequence[NucleusClass]
     labels: dict[ImageEntry, list[Label]]
     regions: dict[ImageEntry, list[Region]]
@@ -37,27 +38,44 @@ class Snapshot:
             try:
                 specimen = self.open_image(entry)
                 if specimen.slide.mpp:
-                    lessons[entry] = Lesson(specimen, labels)
+                    complete = [r for r in self.regions[entry] if r.is_fully_labelled]
+                    lessons[entry] = Lesson(specimen, labels, complete)
             except EndingError:
                 if labels and strict:
                     raise
         return lessons
 
     def learn(self, scanner: Scanner, progress: Progress = silent) -> Model:
-        evidence = gather(scanner, list(self.lessons(progress).values()), progress, explore=False)
-        # The project's own tissue is sampled afresh, in case a scale or an image was wrong.
-        memory = Memory.joined(
-            [self.model.memory.step_one, self.model.memory.labelled, self.inherited]
-        )
         return quick_step(
-            replace(self.model, memory=memory),
-            evidence,
+            self._without_own_tissue(self.model),
+            self.evidence(scanner, progress),
             withdrawn=self.withdrawn,
             new_classes=self.classes,
             progress=progress,
         )
 
+    def learn_deeply(
+        self, scanner: Scanner, minutes: float, progress: Progress, watch: Watcher
+    ) -> Model:
+        return deep_step(
+            scanner,
+            self._without_own_tissue(self.exportable_model()),
+            list(self.lessons(progress).values()),
+            minutes=minutes,
+            new_classes=self.classes,
+            progress=progress,
+            watch=watch,
+        )
+
+    def evidence(self, scanner: Scanner, progress: Progress = silent) -> Evidence:
+        return gather(scanner, list(self.lessons(progress).values()), progress, explore=False)
+
     def exportable_model(self) -> Model:
         """The model, less any trace of the labels that have been deleted since it learnt them."""
         model, memory = self.model, self.model.memory.without(self.withdrawn)
         return replace(model, memory=memory, heads=refit(model.heads, model.memory, memory))
+
+    def _without_own_tissue(self, model: Model) -> Model:
+        """The project's own tissue is sampled afresh, in case a scale or an image was wrong."""
+        parts = [model.memory.step_one, model.memory.labelled, self.inherited]
+        return replace(model, memory=Memory.joined(parts))

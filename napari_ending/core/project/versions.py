@@ -65,11 +65,11 @@ class VersionTable:
 
     @property
     def root(self) -> int:
-        """The starting model that the current version descends from."""
+        """The earliest ancestor of the current version that shares its network."""
         return self._database.value(
-            "WITH RECURSIVE line (number, parent) AS (SELECT number, parent FROM versions WHERE "
-            "number = ? UNION SELECT v.number, v.parent FROM versions v JOIN line ON v.number = "
-            "line.parent) SELECT MIN(number) FROM line",
+            "WITH RECURSIVE line AS (SELECT number, parent, network FROM versions WHERE number = ? "
+            "UNION SELECT v.number, v.parent, v.network FROM versions v JOIN line ON v.number = "
+            "line.parent AND v.network = line.network) SELECT MIN(number) FROM line",
             self._database.setting("version"),
         )
 

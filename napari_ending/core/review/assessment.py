@@ -29,7 +29,7 @@ def assess(
 ) -> Assessment:
     """Score two models on the labels, and chart `versions` (by default, those two)."""
     versions = versions or {"before": comparison.before, "after": comparison.after}
-    lessons = [Lesson(specimen, by_people(labels)) for specimen, labels in lessons]
+    lessons = [Lesson(lesson.specimen, by_people(lesson.labels)) for lesson in lessons]
     lessons = [lesson for lesson in lessons if lesson.labels]
     models = {m.id: m for m in (comparison.before, comparison.after, *versions.values())}
     evidence = {}

@@ -18,7 +18,7 @@ from napari_ending.core.errors import EndingError
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.model import Model
 from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS
-from napari_ending.core.outlines import Floats, pair_up
+from napari_ending.core.outlines import Floats, hit, pair_up
 from napari_ending.core.progress import Progress, silent
 from napari_ending.core.scanner import Scanner, Specimen
 
@@ -92,12 +92,27 @@ class Comparison:
             return Changes(new.xy, new.radii, before, after)
         old, before = old[before != BACKGROUND], before[before != BACKGROUND]
         new, after = new[after != BACKGROUND], after[after != BACKGROUND]
-        in_old, in_new = pair_up(old.xy, new.xy, radius)
+        in_old, in_new = _match(old, new, radius)
         was = np.full_like(after, BACKGROUND)
         was[in_new] = before[in_old]
         lost = Changes(old.xy, old.radii, before, np.full_like(before, BACKGROUND))
         unpaired = np.setdiff1d(np.arange(len(old)), in_old)
         return Changes.joined([Changes(new.xy, new.radii, was, after), lost[unpaired]])
+
+
+def _match(old: Candidates, new: Candidates, radius: float) -> NDArray[np.intp]:
+    """(2, pairs), one to one: by their centres, and then by one lying within the other."""
+    pairs = np.array(pair_up(old.xy, new.xy, radius))
+    for inner, outer in ((0, 1), (1, 0)):
+        free = [
+            np.setdiff1d(np.arange(len(side)), taken)
+            for side, taken in zip((old, new), pairs, strict=True)
+        ]
+        points, shapes = (old, new)[inner][free[inner]], (old, new)[outer][free[outer]]
+        holder, row = np.unique(hit(points.xy, shapes.xy, shapes.radii, 0), return_index=True)
+        more = {inner: free[inner][row[holder >= 0]], outer: free[outer][holder[holder >= 0]]}
+        pairs = np.hstack([pairs, [more[0], more[1]]])
+    return pairs
 
 
 def _later_key(name: str, before: Model, after: Model) -> str:

@@ -30,16 +30,18 @@ class HeldOut:
     channel: NDArray[np.uint8]
     confidence: NDArray[np.float32]
     measured: NDArray[np.bool_]
-    """False where holding the label out would leave its class with nothing to learn from."""
+    """False for a label that a deep step trained on, or that its class cannot do without."""
     method: str
 
 
 def hold_out(model: Model, evidence: Evidence, progress: Progress = silent) -> HeldOut:
     prototypes, memory = evidence.labelled.prototypes, model.memory
     channel, confidence = model.heads.classify(prototypes)
-    measured = np.ones(len(channel), bool)
+    studied = np.isin(evidence.places, model.studied)
+    measured = ~studied
     entries = np.flatnonzero(memory.is_label)
     label, entry = _twins(prototypes, memory.prototypes[entries])
+    label, entry = label[measured[label]], entry[measured[label]]
     keys = np.array([class_key(label.name) for label in evidence.labels])
     folds, method = _folds(keys, evidence.image, np.unique(keys[label]))
     lookup = channel_by_key(model.classes)
@@ -52,7 +54,9 @@ def hold_out(model: Model, evidence: Evidence, progress: Progress = silent) -> H
         alive = [-1, *heads.first_channel.tolist(), *heads.taught_channel.tolist()]
         measured[tested] = np.isin(truth[tested], alive)
     channel[evidence.missed] = BACKGROUND
-    return HeldOut(channel, confidence, measured, method if len(label) else "")
+    left_out = f"{studied.sum():,} label(s) trained the network in a deep step, and are left out."
+    said = [method] * bool(len(label)) + [left_out] * bool(studied.any())
+    return HeldOut(channel, confidence, measured, " ".join(said))
 
 
 def _twins(a: NDArray[np.float16], b: NDArray[np.float16]) -> NDArray[np.integer]:

@@ -12,16 +12,19 @@ from napari_ending.core.classes import RESERVED
 from napari_ending.plugin.canvas.adoption import Adoption
 from napari_ending.plugin.canvas.marks import Marks
 from napari_ending.plugin.canvas.overlays import Overlays
+from napari_ending.plugin.canvas.painting import OUTLINES_UP_TO_UM
+from napari_ending.plugin.canvas.pen import Pen
 from napari_ending.plugin.canvas.region_layer import RegionLayer
 from napari_ending.plugin.canvas.second_view import SecondView
 from napari_ending.plugin.canvas.stage import Stage, is_in_um
 from napari_ending.plugin.file_io import EXPORT_KEY
 from napari_ending.plugin.state.app import App
+from napari_ending.plugin.state.outlining import Tool
 
 _SETTLE_MS = 80
 _FEW_TILES = 30
 _DRAG_PX = 4
-_RIGHT_BUTTON = 2
+_LEFT_BUTTON, _RIGHT_BUTTON = 1, 2
 
 
 class Canvas:
@@ -32,7 +35,7 @@ class Canvas:
         self.overlays = Overlays(
             self.stage, {EXPORT_KEY: lambda path: app.exporting.one_file(path)}
         )
-        self.marks = Marks(self.stage)
+        self.marks, self.pen = Marks(self.stage), Pen(self.stage)
         self.regions = RegionLayer(self.stage, self._save_regions)
         self.adoption = Adoption(viewer, app)
         self.second: SecondView | None = None
@@ -65,7 +68,7 @@ class Canvas:
     def clear(self) -> None:
         """Take away every layer but the image."""
         self._show_second(False)
-        for part in (self.overlays, self.marks, self.regions):
+        for part in (self.overlays, self.marks, self.pen.layer, self.regions):
             part.clear()
         self.stage.caption("")
 
@@ -73,6 +76,9 @@ class Canvas:
         """A press and release in one place is a click. A drag is left to napari, which pans."""
         active = self._viewer.layers.selection.active
         if event.modifiers or (active is not None and active.mode != "pan_zoom"):
+            return
+        if self._app.outlining.tool != Tool.CLICK and event.button == _LEFT_BUTTON:
+            yield from self._follow_pen(event)
             return
         start, position, button = np.array(event.pos), event.position, event.button
         yield
@@ -84,6 +90,23 @@ class Canvas:
             with self._app.bench.reporting():
                 x, y = self.stage.to_image(position).tolist()
                 self._app.labelling.click(x, y, erase=button == _RIGHT_BUTTON)
+
+    def _follow_pen(self, event: Any) -> Iterator[None]:
+        if not self._app.browser.ready:
+            return
+        camera, stroke = self._viewer.scene.camera, [event.position]
+        camera.mouse_pan = False
+        try:
+            yield
+            while event.type == "mouse_move":
+                stroke.append(event.position)
+                self.pen.follow(self.stage.to_image(stroke))
+                yield
+        finally:
+            camera.mouse_pan = True
+        with self._app.bench.reporting():
+            self._app.outlining.stroke(self.stage.to_image(stroke))
+        self._show_outlines()
 
     def _show_image(self) -> None:
         browser = self._app.browser
@@ -104,6 +127,7 @@ class Canvas:
             self.stage.show(slide, borrowed)
         self.regions.clear()
         self.overlays.blank()
+        self.pen.layer.blank()
         if self.second:
             self.second.mirror(self.stage)
         self.stage.fit()
@@ -118,6 +142,14 @@ class Canvas:
         if ready and ready[1].slide is self.stage.slide:
             classes = [*RESERVED, *project.classes]
             self.marks.draw(project.labels.on(ready[0].id), classes, ready[1].slide.mpp)
+            self._show_outlines()
+
+    def _show_outlines(self) -> None:
+        ready, frame = self._app.browser.ready, self.stage.frame()
+        if ready and frame and ready[1].slide is self.stage.slide:
+            close = frame.pixel_um <= OUTLINES_UP_TO_UM
+            labels = self._app.labelling.labels_near(ready[0].id, frame.bounds) if close else []
+            self.pen.show(frame, labels, [*RESERVED, *self._app.bench.project.classes])
 
     def _show_regions(self) -> None:
         if self._app.browser.ready:
@@ -150,6 +182,7 @@ class Canvas:
         if frame is None:
             return
         survey.look(frame.bounds)
+        self._show_outlines()
         self._show_second(survey.side_by_side)
         views = [(self.stage, self.overlays, survey.showing_before and not self.second)]
         if self.second:

@@ -3,46 +3,33 @@
 from typing import Any
 
 import numpy as np
-from napari.layers import Image
 
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.network.channels import BACKGROUND
 from napari_ending.core.review.changes import Changes, Comparison
 from napari_ending.plugin.canvas import painting
 from napari_ending.plugin.canvas.painting import Frame
+from napari_ending.plugin.canvas.picture_layer import PictureLayer
 from napari_ending.plugin.canvas.stage import Stage
 
 _NAMES = ("Old classes", "New classes")
-_NOTHING = np.zeros((1, 1, 4), np.uint8)
 
 
 class Overlays:
     def __init__(self, stage: Stage, metadata: dict[str, Any]) -> None:
-        self._stage, self._metadata = stage, metadata
-        self.layers: list[Image | None] = [None, None]
+        self._layers = [PictureLayer(stage, name, metadata) for name in _NAMES]
 
     def restore(self) -> None:
-        """Add the layers, at first or after the user has deleted one."""
-        for index, name in enumerate(_NAMES):
-            if not self._stage.holds(self.layers[index]):
-                layer = Image(
-                    _NOTHING,
-                    name=name,
-                    rgb=True,
-                    units=self._stage.units,
-                    affine=self._stage.to_world,
-                    metadata=dict(self._metadata),
-                )
-                self.layers[index] = self._stage.add(layer)
+        for layer in self._layers:
+            layer.restore()
 
     def clear(self) -> None:
-        for layer in self.layers:
-            self._stage.remove(layer)
+        for layer in self._layers:
+            layer.clear()
 
     def blank(self) -> None:
-        for layer in self.layers:
-            if layer is not None:
-                layer.data = _NOTHING
+        for layer in self._layers:
+            layer.blank()
 
     def draw(
         self,
@@ -52,19 +39,9 @@ class Overlays:
         before: bool,
         changed_only: bool,
     ) -> None:
-        centred = frame.step / 2
-        local = [
-            [frame.step, 0, frame.top + centred],
-            [0, frame.step, frame.left + centred],
-            [0, 0, 1],
-        ]
         pictures = _pictures(frame, tiles, comparison, before, changed_only)
-        for layer, picture in zip(self.layers, pictures, strict=True):
-            if layer is not None and self._stage.holds(layer):
-                layer.data = _NOTHING if picture is None else picture
-                affine = self._stage.to_world @ local
-                if not np.array_equal(affine, layer.affine.affine_matrix):
-                    layer.affine = affine
+        for layer, picture in zip(self._layers, pictures, strict=True):
+            layer.show(frame, picture)
 
 
 def _pictures(

@@ -98,6 +98,6 @@ def paint_heat(frame: Frame, xy: outlines.Floats) -> Pixels:
     counts = np.bincount(y * columns + x, minlength=rows * columns).reshape(rows, columns)
     density = cv2.GaussianBlur(counts.astype(np.float32), (0, 0), 1.2)
     level = (255 * np.sqrt(density / max(density.max(), 1e-6))).astype(np.uint8)
-    heat = np.dstack([np.full_like(level, 255), level, np.zeros_like(level), level * 0.85])
+    heat = np.dstack([np.full_like(level, 255), level, np.zeros_like(level), level * 0.6])
     large = cv2.resize(heat.astype(np.uint8), None, fx=_HEAT_CELL_PX, fy=_HEAT_CELL_PX)
     return np.asarray(large[: frame.height, : frame.width], np.uint8)

@@ -9,7 +9,7 @@ import shapely
 from napari.layers import Shapes
 from qtpy.QtCore import QTimer
 
-from napari_ending.core.regions import Region
+from napari_ending.core.regions import FULLY_LABELLED, Region
 from napari_ending.plugin.canvas.stage import Stage
 
 
@@ -18,6 +18,7 @@ class RegionLayer:
         self._stage, self._on_edit = stage, on_edit
         self.layer: Shapes | None = None
         self._shown: list[Region] = []
+        self._next_name = ""
         self._drawn: list[tuple[bytes, Region]] = []
         """Each shape's vertices and region, so that one left alone keeps its holes."""
 
@@ -32,9 +33,13 @@ class RegionLayer:
             if regions:
                 self._add()
 
-    def start_drawing(self) -> None:
+    def start_drawing(self, name: str = "") -> None:
+        """The next shape is a region of that name or, by default, a numbered one."""
+        self._next_name = name
         layer = self.layer if self.layer and self._stage.holds(self.layer) else self._add()
         self._stage.viewer.layers.selection.active = layer
+        layer.selected_data = set()
+        layer.current_edge_color = _colour(name)
         layer.mode = "add_rectangle"
 
     def _add(self) -> Shapes:
@@ -53,7 +58,7 @@ class RegionLayer:
             affine=self._stage.to_world,
             units=self._stage.units,
             face_color="transparent",
-            edge_color="#00c853",
+            edge_color=[_colour(region.name) for region, _ in parts] or _colour(""),
             edge_width=max(self._stage.slide.size) / 400,
         )
         self._drawn = [
@@ -75,14 +80,18 @@ class RegionLayer:
         ):
             region = known.get(data.tobytes())
             if region is None:
-                name = before[index][1].name if index < len(before) else next(unused)
-                region = Region(name, _shape(data[:, ::-1], kind))
+                name = before[index][1].name if index < len(before) else self._next_name
+                region = Region(name or next(unused), _shape(data[:, ::-1], kind))
             self._drawn.append((data.tobytes(), region))
         self._shown = [region for _, region in self._drawn if region.shape.area]
         self._on_edit(self._shown)
         if event.action == "added":  # Back to labelling, once napari has finished the shape.
-            layer = self.layer
+            layer, self._next_name = self.layer, ""
             QTimer.singleShot(0, lambda: setattr(layer, "mode", "pan_zoom"))
+
+
+def _colour(name: str) -> str:
+    return "#0040ff" if name == FULLY_LABELLED else "#00c853"
 
 
 def _shape(corners: np.ndarray, kind: str) -> shapely.Geometry:

@@ -7,6 +7,7 @@ from napari_ending.plugin.state.deck import Deck
 from napari_ending.plugin.state.exporting import Exporting
 from napari_ending.plugin.state.history import History
 from napari_ending.plugin.state.labelling import Labelling
+from napari_ending.plugin.state.outlining import Outlining
 from napari_ending.plugin.state.reviewing import Reviewing
 from napari_ending.plugin.state.survey import Survey
 from napari_ending.plugin.state.workbench import Workbench
@@ -21,6 +22,7 @@ class App:
         self.history = History(bench)
         self.survey = Survey(bench, self.browser, self.history)
         self.labelling = Labelling(bench, self.browser, self.survey)
+        self.outlining = Outlining(bench, self.browser, self.survey, self.labelling)
         self.deck = Deck(bench, self.browser, self.labelling)
         self.asking = Asking(bench, self.labelling, self.deck)
         self.reviewing = Reviewing(bench, self.history, self.survey, self.deck)
@@ -47,8 +49,10 @@ class App:
             return "Open a tile, a slide or a folder of them."
         if browser.needs_pixel_size:
             return "This image does not record its pixel size. Enter it below."
-        if self.survey.is_partial and not self.survey.tiles:
+        if self.survey.is_partial and not self.survey.has_nuclei:
             return "Zoom in, and nuclei will appear."
+        if name := self.history.class_for_a_deep_step:
+            return f"The model misses or misdraws many {name} nuclei. Try a deep step."
         if project.versions.current.status == Status.UNREVIEWED and not project.has_unlearnt_labels:
             return "Press F to flick between before and after. Then keep or discard the step."
         tally, known = project.labels.tally(), project.model.classes

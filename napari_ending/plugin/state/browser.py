@@ -158,6 +158,7 @@ class Browser:
     def set_regions(self, regions: Sequence[Region]) -> None:
         self._bench.project.set_regions(self.require_image()[0].id, regions)
         self.regions_changed.emit()
+        self._bench.labels_changed.emit()  # A fully labelled region is something to learn.
 
     def _adopt_next(self) -> None:
         identify, added = self._queue[0]

@@ -13,18 +13,17 @@ from napari_ending.core.clicks import CLICK_TOLERANCE_UM
 from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.annotations import Annotations
 from napari_ending.core.exchange.label_files import as_labels, label_files_for, read_annotations
-from napari_ending.core.labels import Label, by_people
+from napari_ending.core.labels import Label, by_people, outlining
 from napari_ending.core.memory import Source
 from napari_ending.core.progress import Progress, track
 from napari_ending.core.project.labels import Edit
-from napari_ending.core.review.changes import Changes
+from napari_ending.core.reshaping import MAX_NUCLEUS_UM
 from napari_ending.core.review.crops import Spot
 from napari_ending.plugin.state.browser import Browser
 from napari_ending.plugin.state.survey import Survey
 from napari_ending.plugin.state.workbench import Workbench
 
 _MISSED_RADIUS_UM = 2.0
-_SEARCH_UM = 25.0
 
 
 class Labelling:
@@ -71,16 +70,24 @@ class Labelling:
         (width, height), mpp = specimen.slide.size, specimen.slide.mpp
         if not (0 <= x < width and 0 <= y < height):
             return
+        name, labels = None if erase else self.active, self.labels_near(entry.id, (x, y, x, y))
+        if (drawn := outlining(labels)(np.array([(x, y)]))[0]) >= 0:
+            self._relabel(entry.id, [labels[drawn]], (x, y), name, Source.CLICK)
+            return
         spot = Spot(specimen, np.array([x, y]), np.full(outlines.RAYS, _MISSED_RADIUS_UM / mpp))
         near = self._outlines_near(entry.id, spot)
         (hit,) = outlines.hit(spot.xy[None], *near, CLICK_TOLERANCE_UM / mpp)
         if hit >= 0:
             spot = Spot(specimen, near[0][hit], near[1][hit])
-        self.put(entry.id, spot, None if erase else self.active, Source.CLICK)
+        self.put(entry.id, spot, name, Source.CLICK)
+
+    def labels_near(self, image: int, bounds: Sequence[float]) -> list[Label]:
+        """All whose nuclei may reach into `bounds`, on the image on screen."""
+        return self._labels_within(image, bounds, self._browser.require_image()[1].slide.mpp)
 
     def labels_on(self, image: int, spot: Spot) -> list[Label]:
         """Those that a step would take to mean this nucleus."""
-        labels = self._bench.project.labels.on(image)
+        labels = self._labels_within(image, np.tile(spot.xy, 2).tolist(), spot.specimen.slide.mpp)
         xy = np.reshape([(label.x, label.y) for label in labels], (-1, 2))
         centres, radii = self._outlines_near(image, spot)
         centres, radii = np.vstack([centres, spot.xy]), np.vstack([radii, spot.radii])
@@ -90,10 +97,10 @@ class Labelling:
 
     def put(self, image: int, spot: Spot, name: str | None, source: Source) -> None:
         """Replace whatever label `spot` has."""
-        project, old = self._bench.project, self.labels_on(image, spot)
-        new = [] if name is None else [Label(float(spot.xy[0]), float(spot.xy[1]), name, source)]
-        if [label.name for label in old] != [label.name for label in new] or old != by_people(old):
-            self._record([project.add_labels(image, new, [label.id for label in old])])
+        self._relabel(image, self.labels_on(image, spot), spot.xy.tolist(), name, source)
+
+    def replace(self, image: int, new: Sequence[Label], old: Sequence[Label]) -> None:
+        self._record([self._bench.project.add_labels(image, new, [label.id for label in old])])
 
     def undo(self) -> None:
         self._replay(self._done, self._undone)
@@ -125,13 +132,24 @@ class Labelling:
 
         self._bench.start(work, self._add_imported)
 
+    def _relabel(
+        self, image: int, old: list[Label], xy: Sequence[float], name: str | None, source: Source
+    ) -> None:
+        """An outline outlasts a change of class."""
+        drawn = [label for label in old if label.outline] or [Label(xy[0], xy[1], "")]
+        new = [label._replace(name=name, source=source) for label in drawn] if name else []
+        if [label.name for label in old] != [label.name for label in new] or old != by_people(old):
+            self.replace(image, new, old)
+
+    def _labels_within(self, image: int, bounds: Sequence[float], mpp: float) -> list[Label]:
+        reach = np.array([-1, -1, 1, 1]) * MAX_NUCLEUS_UM / mpp
+        return self._bench.project.labels.within(image, (reach + bounds).tolist())
+
     def _outlines_near(self, image: int, spot: Spot) -> tuple[outlines.Floats, outlines.Floats]:
-        (x, y), reach = spot.xy.tolist(), _SEARCH_UM / spot.specimen.slide.mpp
-        on_screen = self._browser.entry is not None and self._browser.entry.id == image
-        tiles = self._survey.within((x - reach, y - reach, x + reach, y + reach)) * on_screen
-        if not tiles:
-            return np.empty((0, 2)), np.empty((0, outlines.RAYS))
-        near = Changes.joined(tiles)
+        x, y = spot.xy.tolist()
+        near = self._survey.nuclei_near((x, y, x, y))
+        if self._browser.entry is None or self._browser.entry.id != image:
+            near = near[:0]
         return near.xy, near.radii
 
     def _add_imported(self, found: dict[int, Annotations]) -> None:

@@ -8,8 +8,9 @@ from psygnal import Signal
 
 from napari_ending.core.errors import EndingError
 from napari_ending.core.images.tiling import Grid, Tile
+from napari_ending.core.outlines import MAX_RADIUS_PX, RAYS
 from napari_ending.core.progress import Progress
-from napari_ending.core.regions import tiles_for
+from napari_ending.core.regions import tiles_for, to_count
 from napari_ending.core.review.changes import Changes
 from napari_ending.core.scanner import Scanner, Specimen
 from napari_ending.plugin.state.browser import Browser
@@ -35,6 +36,8 @@ class Survey:
         self.lane = bench.lane()
         self.tiles: dict[Tile, Changes] = {}
         self.showing_before = self.changed_only = self.side_by_side = False
+        self.has_nuclei = False
+        """Whether any have been found in this image, under any model."""
         self._view: Bounds | None = None
         self._wanted: set[Tile] | None = None
         self._running_all = False
@@ -57,6 +60,15 @@ class Survey:
         tiles = self.grid.tiles(bounds) if self.grid else []
         return [self.tiles[tile] for tile in tiles if tile in self.tiles]
 
+    def nuclei_near(self, bounds: Bounds) -> Changes:
+        """The candidates found so far whose outlines may reach into `bounds`."""
+        reach = MAX_RADIUS_PX * (self.grid.shrink if self.grid else 1)
+        low, high = np.subtract(bounds[:2], reach), np.add(bounds[2:], reach)
+        tiles = self.within((*low, *high))
+        near = [tile[((tile.xy >= low) & (tile.xy <= high)).all(1)] for tile in tiles]
+        none = np.empty(0, np.uint8)
+        return Changes.joined([Changes(np.empty((0, 2)), np.empty((0, RAYS)), none, none), *near])
+
     def look(self, view: Bounds) -> None:
         self._view = view
         missing = {tile for tile in self._in_view() if tile not in self.tiles}
@@ -72,7 +84,7 @@ class Survey:
 
     def run_all(self) -> None:
         """The image's regions or, if it has none, all of it. After Cancel, this resumes."""
-        specimen, regions = self._browser.require_image()[1], self._browser.regions
+        specimen, regions = self._browser.require_image()[1], to_count(self._browser.regions)
         comparison, tiles = self._history.comparison, self.tiles
 
         def work(scanner: Scanner, progress: Progress) -> Iterator[tuple[Tile, Changes]]:
@@ -141,11 +153,12 @@ class Survey:
         self.lane.stream(self._bench.streaming(work), self._add, done)
 
     def _add(self, result: tuple[Tile, Changes]) -> None:
-        self.tiles[result[0]] = result[1]
+        self.tiles[result[0]], self.has_nuclei = result[1], True
         self.changed.emit()
 
     def _new_image(self) -> None:
         self.tiles, self._view, self._wanted = {}, None, None
+        self.has_nuclei = False
         self._search()
         self.changed.emit()
 

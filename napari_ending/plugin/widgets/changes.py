@@ -107,10 +107,17 @@ class ChangesTab(Panel):
             self.table.setVerticalHeaderItem(row, QTableWidgetItem(comparison.name(before)))
             for column, after in enumerate(columns):
                 count, kind = transitions.counts[before, after], comparison.kind(before, after)
-                cell = QTableWidgetItem(f"{count:,}" if count else "")
+                cell = QTableWidgetItem(_brief(count))
                 cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 names = f"{comparison.name(before)} → {comparison.name(after)}"
                 cell.setToolTip(plain_tip(f"{kind.value}: {names}, {count:,}"))
                 if count and kind in _TINTS:
                     cell.setBackground(QColor(f"#70{_TINTS[kind][1:]}"))
                 self.table.setItem(row, column, cell)
+
+
+def _brief(count: int) -> str:
+    """Short enough for a cell, whose tooltip has the exact count."""
+    if count >= 999_500:
+        return f"{count / 1e6:.1f}M"
+    return f"{count / 1e3:.0f}k" if count >= 10_000 else str(count or "")

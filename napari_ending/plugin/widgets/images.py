@@ -11,6 +11,7 @@ from napari_ending.core.exchange.label_files import READERS
 from napari_ending.core.images.paths import IMAGE_SUFFIXES
 from napari_ending.core.images.pixel_size import PLAUSIBLE_MPP
 from napari_ending.core.project.images import ImageUnavailable
+from napari_ending.core.regions import to_count
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.parts import Panel, heading, plain_label
@@ -97,7 +98,7 @@ class ImagesPanel(Panel):
         if self.app.browser.ready:
             self.entry(menu, "Change the pixel size", self._question.show)
             self.entry(menu, "Draw a region", self._draw_region)
-            where = "the regions" if self.app.browser.regions else "the whole image"
+            where = "the regions" if to_count(self.app.browser.regions) else "the whole image"
             self.entry(menu, f"Find nuclei in {where}", self.app.survey.run_all)
         self.entry(menu, "Take this image out of the project", self.app.browser.remove)
 

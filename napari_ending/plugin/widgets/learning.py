@@ -15,11 +15,13 @@ class LearningPanel(Panel):
         bench, history = app.bench, app.history
         self.learn = self.button("Learn", "Teach the model all your labels (L).", history.learn)
         self.learn.setStyleSheet("font-weight: bold")
+        self.deep = self.button("Deep…", "Correct outlines, and train the whole network.")
+        self.deep.setCheckable(True)
         self.keep = self.button("Keep", "Accept the last step.", history.keep)
         self.discard = self.button(
             "Discard", "Go back to the model before the last step. Labels stay.", history.discard
         )
-        self.row(heading("3 Teach"), self.learn, self.keep, self.discard, stretch=1)
+        self.row(heading("3 Teach"), self.learn, self.deep, self.keep, self.discard, stretch=1)
 
         self.status = QElidingLabel()
         self.status.setTextFormat(Qt.TextFormat.PlainText)

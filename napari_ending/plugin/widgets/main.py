@@ -15,6 +15,7 @@ from napari_ending.plugin.widgets.asking import AskTab
 from napari_ending.plugin.widgets.banner import Banner
 from napari_ending.plugin.widgets.changes import ChangesTab
 from napari_ending.plugin.widgets.classes import ClassesPanel
+from napari_ending.plugin.widgets.deep import DeepPage
 from napari_ending.plugin.widgets.exporting import ExportTab
 from napari_ending.plugin.widgets.gallery import Gallery
 from napari_ending.plugin.widgets.history import HistoryTab
@@ -80,7 +81,6 @@ class EndingWidget(QScrollArea):
         self.tabs = _Tabs()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; min-width: 0 }")
-        self.tabs.setMinimumHeight(170)
         tabs = (self.ask, self.changes, self.scores, self.history, self.export)
         for name, tab in zip(("Ask", "Changes", "Scores", "History", "Export"), tabs, strict=True):
             tab.column.setContentsMargins(2, 4, 2, 2)
@@ -90,8 +90,14 @@ class EndingWidget(QScrollArea):
         self.body.column.setContentsMargins(4, 2, 4, 2)
         for panel in (self.project, self.banner, self.images, self.classes, self.learning):
             self.body.column.addWidget(panel)
-        self.body.column.addWidget(self.tabs, 1)
-        self.tabs.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.deep = DeepPage(app, self.canvas.regions.start_drawing)
+        for page in (self.tabs, self.deep):
+            self.body.column.addWidget(page, 1)
+            page.setMinimumHeight(170)
+            page.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.deep.hide()
+        self.learning.deep.toggled.connect(self.tabs.setHidden)
+        self.learning.deep.toggled.connect(self.deep.setVisible)
         self.body.column.addWidget(self.banner.notice)  # Last, so that it moves no button.
         self.setWidget(self.body)
         self.setWidgetResizable(True)
@@ -101,6 +107,7 @@ class EndingWidget(QScrollArea):
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
     def _show_changes(self) -> None:
+        self.learning.deep.setChecked(False)
         if self.tabs.currentWidget() is not self.scores:
             self.tabs.setCurrentWidget(self.changes)
 

@@ -2,10 +2,10 @@
 
 import torch
 
-from napari_ending.core.learning.step_one.augmentation import Augmentation
-from napari_ending.core.learning.step_one.example import Example
 from napari_ending.core.learning.step_one.recipe import Recipe
-from napari_ending.core.learning.step_one.targets import Targets, targets_for
+from napari_ending.core.learning.supervision.augmentation import Augmentation
+from napari_ending.core.learning.supervision.example import Example
+from napari_ending.core.learning.supervision.targets import Targets, targets_for
 
 
 class Batches:
@@ -26,4 +26,4 @@ class Batches:
             chosen = self._chances.multinomial(size, replacement=True).tolist()
             crops = [self._augment(self._examples[index]) for index in chosen]
             targets = [targets_for(crop, self._recipe.network.mpp) for crop in crops]
-        return Targets(*(torch.cat(field) for field in zip(*targets, strict=True)))
+        return Targets.joined(targets)

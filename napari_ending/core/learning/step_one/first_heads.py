@@ -15,10 +15,10 @@ from torch import Tensor
 from napari_ending.core.device import Device
 from napari_ending.core.errors import EndingError
 from napari_ending.core.learning.contrastive import contrastive_loss
-from napari_ending.core.learning.step_one.augmentation import colour_augmentation
-from napari_ending.core.learning.step_one.example import Example
 from napari_ending.core.learning.step_one.losses import class_bce
 from napari_ending.core.learning.step_one.recipe import Recipe
+from napari_ending.core.learning.supervision.augmentation import colour_augmentation
+from napari_ending.core.learning.supervision.example import Example
 from napari_ending.core.memory import Memory, Source
 from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, sum_clusters
 from napari_ending.core.network.heads import Heads, head_inputs

@@ -16,9 +16,9 @@ from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import find_images, stem
 from napari_ending.core.images.slide import Box
-from napari_ending.core.learning.step_one.example import POINT_RADIUS_UM, Example
 from napari_ending.core.learning.step_one.pseudo_outlines import outline_points
 from napari_ending.core.learning.step_one.recipe import Folder, Recipe
+from napari_ending.core.learning.supervision.example import POINT_RADIUS_UM, Example
 from napari_ending.core.model import Model
 from napari_ending.core.model_file import load_model
 from napari_ending.core.network.channels import BACKGROUND, UNKNOWN

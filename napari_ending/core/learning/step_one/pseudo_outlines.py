@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_ending.core import outlines
-from napari_ending.core.learning.step_one.example import UNSURE
+from napari_ending.core.learning.supervision.example import UNSURE
 from napari_ending.core.nuclei import Nuclei
 
 _SAME_NUCLEUS_UM = 3.5

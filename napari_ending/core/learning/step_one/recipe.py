@@ -48,7 +48,7 @@ class Recipe(_Section):
     folders: tuple[Folder, ...] = Field(min_length=1)
     network: NetworkConfig = NetworkConfig()
     start: Path | None = None
-    """A model with this network and as many classes, to take the first weights from."""
+    """A model with this network, to take the first weights from."""
     schedule: Schedule = Schedule()
 
 

@@ -1,6 +1,5 @@
 """The optimiser's state in step 1: one update at a time, with a checkpoint between any two."""
 
-import math
 from pathlib import Path
 
 import torch
@@ -10,14 +9,14 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from napari_ending.core.device import Device
 from napari_ending.core.errors import EndingError
 from napari_ending.core.files import replacing
-from napari_ending.core.learning.step_one.losses import class_losses, decoder_losses
+from napari_ending.core.learning.optimiser import Optimiser
+from napari_ending.core.learning.step_one.losses import class_losses
 from napari_ending.core.learning.step_one.recipe import Recipe
-from napari_ending.core.learning.step_one.targets import Targets
+from napari_ending.core.learning.supervision.decoder_losses import decoder_losses
+from napari_ending.core.learning.supervision.targets import Targets
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.proposal_decoder import ProposalMaps
 
-_ENCODER_RATE = 0.4
-"""The pretrained encoder learns at this fraction of the recipe's rate."""
 _AVERAGE_EVERY = 10
 
 
@@ -31,7 +30,7 @@ class Trainer:
                 recipe.network, classes, pretrained=schedule.pretrained and not start
             )
             if start:
-                self._network.load_state_dict(start.state_dict())
+                self._network.load_state_dict(start.for_classes(classes).state_dict())
         except Exception as error:  # timm and the model hub raise many kinds.
             raise EndingError(
                 f"The network on {recipe.network.encoder} cannot be built: {error}"
@@ -46,20 +45,7 @@ class Trainer:
         self._average = AveragedModel(
             self._network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True
         )
-        groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
-        for name, parameter in self._trained.named_parameters():
-            groups.setdefault((".encoder." in name, parameter.ndim > 1), []).append(parameter)
-        self._optimiser = torch.optim.AdamW(
-            [
-                {
-                    "params": parameters,
-                    "share": _ENCODER_RATE if encoder else 1.0,
-                    "weight_decay": 0.05 if decays else 0.0,
-                }
-                for (encoder, decays), parameters in groups.items()
-            ],
-            betas=(0.9, 0.99),
-        )
+        self._optimiser = Optimiser(self._trained, schedule.learning_rate, weight_decay=0.05)
 
     @property
     def network(self) -> Network:
@@ -68,35 +54,19 @@ class Trainer:
 
     def update(self, batch: Targets, device: Device) -> float:
         """Take one step and return its loss."""
-        self.move_to(device.torch)
-        schedule = self._recipe.schedule
-        done = (self.step + 1) / (schedule.steps + 1)
-        rate = schedule.learning_rate * min(done / 0.02, (1 + math.cos(math.pi * done)) / 2)
-        for group in self._optimiser.param_groups:
-            group["lr"] = rate * group["share"]
-
-        batch = Targets(*(field.to(device.torch) for field in batch))
-        with torch.autocast(device.torch.type, torch.bfloat16, enabled=device.has_bfloat16):
+        self._optimiser.move_to(device.torch)
+        self._average.to(device.torch)
+        steps, batch = self._recipe.schedule.steps, batch.to(device.torch)
+        with device.mixed_precision():
             features, maps = self._network(batch.rgb)
         losses = decoder_losses(ProposalMaps.split(maps), batch)
         losses |= class_losses(self._network, self._heads, features, batch)
         loss = torch.stack(list(losses.values())).sum()
-        self._optimiser.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self._trained.parameters(), 5.0)
-        self._optimiser.step()
+        self._optimiser.descend(loss, (self.step + 1) / (steps + 1))
         self.step += 1
-        if (schedule.steps - self.step) % _AVERAGE_EVERY == 0:
+        if (steps - self.step) % _AVERAGE_EVERY == 0:
             self._average.update_parameters(self._network)
         return loss.item()
-
-    def move_to(self, device: torch.device) -> None:
-        if any(p.device.type != device.type for p in self._trained.parameters()):
-            self._optimiser.zero_grad()
-            self._trained.to(device)
-            self._average.to(device)
-            # Loading casts the optimiser's state to wherever its parameters now are.
-            self._optimiser.load_state_dict(self._optimiser.state_dict())
 
     def save(self, path: Path) -> None:
         state = {name: part.state_dict() for name, part in self._parts().items()}

@@ -1,15 +1,19 @@
 """What the network should output for a crop, and where the labels say nothing."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.learning.step_one.example import UNSURE, Example
+from napari_ending.core.learning.supervision.example import UNSURE, Example
+from napari_ending.core.network.masked_mean import Masks
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE
 
 _CENTRE_SIGMA_UM = 1.6
+_CENTRE_SIGMA_IN_RADII = 0.25
+"""The middle of a whole cell is less well defined than that of a nucleus."""
 _NUCLEUS_REACH_UM = 9.0
 """Further than this from every point label, a fully marked image is background."""
 _MASK_POINTS = 16
@@ -35,6 +39,21 @@ class Targets(NamedTuple):
     """(pixels, 1, 2): the dense head's loss is estimated on a sample of pixels."""
     pixel_channel: Tensor
 
+    @classmethod
+    def joined(cls, crops: Sequence["Targets"]) -> "Targets":
+        return cls(*map(torch.cat, zip(*crops, strict=True)))
+
+    @property
+    def nuclei(self) -> Masks:
+        return Masks.evenly(torch.repeat_interleave(self.nucleus_count), self.nucleus_xy)
+
+    @property
+    def pixels(self) -> Masks:
+        return Masks.evenly(torch.repeat_interleave(self.pixel_count), self.pixel_xy)
+
+    def to(self, device: torch.device) -> "Targets":
+        return Targets(*(field.to(device) for field in self))
+
 
 def targets_for(crop: Example, mpp: float) -> Targets:
     side = crop.ids.shape[0]
@@ -49,7 +68,11 @@ def targets_for(crop: Example, mpp: float) -> Targets:
         return F.avg_pool2d(values.float().view(1, -1, side, side), MAP_STRIDE)
 
     marked = ids > 0
-    distance_um = _distance_to_centres(centres, side) * mpp
+    to_centres_um = _distances(centres, side) * mpp
+    distance_um = to_centres_um.amin(1, keepdim=True)
+    radius_um = F.pad((area / torch.pi).sqrt() * mpp, (0, 1))
+    sigma_um = (_CENTRE_SIGMA_IN_RADII * radius_um).clamp(min=_CENTRE_SIGMA_UM)
+    in_sigmas = (to_centres_um / sigma_um.view(-1, 1, 1)).amin(1, keepdim=True)
     foreground = cells(marked)
     if not crop.complete:
         known = F.max_pool2d(foreground, 3, 1, 1) > 0 if crop.outlined else foreground > 0
@@ -77,7 +100,7 @@ def targets_for(crop: Example, mpp: float) -> Targets:
     pixels = pixels[marked[pixels] | known[0, 0, row, column]]
     return Targets(
         rgb=crop.rgb[None],
-        centre=(-0.5 * (distance_um / _CENTRE_SIGMA_UM) ** 2).exp(),
+        centre=(-0.5 * in_sigmas**2).exp(),
         centre_weight=centre_known.float(),
         foreground=foreground,
         foreground_weight=known * (1.0 if crop.outlined else 0.3),
@@ -97,8 +120,8 @@ def _cell_centres(side: int, stride: int) -> Tensor:
     return torch.stack(torch.meshgrid(axis, axis, indexing="xy"), -1).view(-1, 2)
 
 
-def _distance_to_centres(centres: Tensor, side: int) -> Tensor:
+def _distances(centres: Tensor, side: int) -> Tensor:
+    """(1, centres + 1, cells, cells). The last is infinite, for crops that have no nucleus."""
+    distances = torch.cdist(centres, _cell_centres(side, MAP_STRIDE))
     cells = side // MAP_STRIDE
-    if not len(centres):
-        return torch.full((1, 1, cells, cells), torch.inf)
-    return torch.cdist(_cell_centres(side, MAP_STRIDE), centres).amin(1).view(1, 1, cells, cells)
+    return F.pad(distances, (0, 0, 0, 1), value=torch.inf).view(1, -1, cells, cells)

@@ -8,7 +8,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 from napari_ending.core.images.stains import STAIN_VECTORS, optical_density
-from napari_ending.core.learning.step_one.example import Example
+from napari_ending.core.learning.supervision.example import Example
 
 _GLASS = {tv_tensors.Image: 255, tv_tensors.Mask: 0}
 

@@ -1,0 +1,1 @@
+"""The class-incremental protocols of InSeg's paper."""

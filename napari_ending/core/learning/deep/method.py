@@ -1,0 +1,26 @@
+"""InSeg's settings. Benchmarks vary them; nothing else does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from napari_ending.core.learning.deep.distillation import compatibility_distillation
+from napari_ending.core.learning.deep.pixels import Pixels
+from napari_ending.core.learning.deep.weight_fusion import fusion_share
+
+
+@dataclass(frozen=True)
+class Method:
+    distillation: Callable[[Pixels], Tensor] = compatibility_distillation
+    unknown_threshold: float = 0.8
+    """τ_u."""
+    pod_weight: float = 1e-4
+    """λ."""
+    fusion: Callable[[int, int], float] = fusion_share
+    """α, from the numbers of old and new classes."""
+    updates: int = 1500
+    """Training ends after this many, or when its time is up."""
+    batch: int = 8
+    learning_rate: float = 1e-3
+    seed: int = 0

@@ -1,0 +1,122 @@
+"""The deep step: train the whole network, fuse it with the last, and refit the heads."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from napari_ending.core.classes import NucleusClass
+from napari_ending.core.device import Device
+from napari_ending.core.errors import EndingError
+from napari_ending.core.learning.deep import DEFAULT_MINUTES
+from napari_ending.core.learning.deep.batches import Batches
+from napari_ending.core.learning.deep.carry_over import carry_over
+from napari_ending.core.learning.deep.method import Method
+from napari_ending.core.learning.deep.patches import read_patches
+from napari_ending.core.learning.deep.student import Student
+from napari_ending.core.learning.deep.teacher import Teacher
+from napari_ending.core.learning.evidence import Lesson, gather
+from napari_ending.core.learning.quick_step import quick_step
+from napari_ending.core.model import Model, Step
+from napari_ending.core.progress import Progress, silent
+from napari_ending.core.scanner import Scanner
+
+logger = logging.getLogger(__name__)
+
+_BEFORE_FUSION = 0.75
+_CLASSIFIER_BATCHES = 6
+_LEAST_TRAINING = 0.5
+"""Training has this share of the budget, however long the tissue took to read."""
+
+Watcher = Callable[[float, float], None]
+"""Called after each update with the fraction of training that is done, and the loss."""
+
+
+def deep_step(
+    scanner: Scanner,
+    model: Model,
+    lessons: Sequence[Lesson],
+    *,
+    minutes: float = DEFAULT_MINUTES,
+    new_classes: Sequence[NucleusClass] = (),
+    method: Method = Method(),  # noqa: B008
+    progress: Progress = silent,
+    watch: Watcher = lambda done, loss: None,
+) -> Model:
+    """A model with a network of its own, which has also learnt the labels' outlines."""
+    if not minutes > 0:
+        raise EndingError("A deep step needs a time budget of more than 0 minutes.")
+    began = time.monotonic()
+    evidence = gather(scanner, lessons, progress, warn=False).checked()
+    teacher = Teacher(model, evidence)
+    patches = read_patches(scanner, teacher, lessons, evidence, progress)
+    # Reading the tissue again with the new network takes as long as it did with the old.
+    seconds = max(60 * minutes - 2.5 * (time.monotonic() - began), 60 * minutes * _LEAST_TRAINING)
+
+    with scanner.device.in_use(), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(method.seed)
+        student = Student(model.network, teacher.is_new, method)
+        batches = Batches(patches, model.network.config.mpp, method.seed)
+        updates = _train(student, batches, scanner.device, method, seconds, progress, watch)
+        network, share = student.network.freeze(), student.awareness.share_relabelled
+        del student
+    logger.info("Future-class awareness relabelled %.4f of the background.", share)
+
+    # These labels are described afresh, by the new network.
+    afresh = np.isin(model.memory.keys, evidence.keys) & model.memory.is_label
+    with scanner.sibling(network) as after:
+        start = replace(model, memory=model.memory[~afresh])
+        carried = carry_over(start, scanner, after, patches, progress)
+        taught = quick_step(carried, gather(after, lessons, progress), new_classes=new_classes)
+    added = ", ".join(taught.class_names[len(model.classes) :])
+    summary = f"Deep step{f' that added {added}' if added else ''}"
+    counts = f"{len(evidence.labels):,} labels, {updates:,} updates"
+    return model.after(
+        Step(kind="deep step", summary=f"{summary} ({counts})"),
+        network=network,
+        heads=taught.heads,
+        classes=taught.classes,
+        memory=taught.memory,
+        studied=np.union1d(model.studied, evidence.places),
+    )
+
+
+def _train(
+    student: Student,
+    batches: Batches,
+    device: Device,
+    method: Method,
+    seconds: float,
+    progress: Progress,
+    watch: Watcher,
+) -> int:
+    """Returns the number of updates that there was time for."""
+    began, updates = time.monotonic(), 0
+
+    def run(first: float, last: float, activity: str) -> None:
+        nonlocal updates
+        while True:
+            done = max((updates + 0.5) / method.updates, (time.monotonic() - began) / seconds)
+            if done >= last:
+                return
+            phase = max(done - first, 0) / (last - first)
+            loss = device.attempt(
+                lambda n, p=phase: student.update(batches.draw(n, device.torch), device, p),  # type: ignore[misc]
+                method.batch,
+            )
+            updates += 1
+            watch(done, loss)
+            progress(f"{activity}, loss {loss:.2f}", done)
+
+    def start(size: int) -> None:
+        drawn = (batches.draw(size, device.torch) for _ in range(_CLASSIFIER_BATCHES))
+        student.start_classifier(drawn, device)
+
+    device.attempt(start, method.batch)
+    run(0, _BEFORE_FUSION, "Training the network")
+    student.fuse()
+    run(_BEFORE_FUSION, 1, "Refining the outlines")
+    return updates

@@ -1,0 +1,108 @@
+"""The network being trained, and its loss.
+
+    L = L_ce + L_distillation + λ sqrt(n / |C_t|) L_pod + the proposal decoder's terms
+
+The decoder learns the labels' outlines where there are any, and is distilled elsewhere.
+"""
+
+import math
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_ending.core.device import Device
+from napari_ending.core.learning.deep.batches import Batch
+from napari_ending.core.learning.deep.future_awareness import FutureAwareness
+from napari_ending.core.learning.deep.local_pod import local_pod
+from napari_ending.core.learning.deep.method import Method
+from napari_ending.core.learning.deep.pixels import Pixels
+from napari_ending.core.learning.deep.weight_fusion import fuse
+from napari_ending.core.learning.optimiser import Optimiser
+from napari_ending.core.learning.regression import fit_softmax
+from napari_ending.core.learning.supervision.decoder_losses import (
+    decoder_distillation,
+    decoder_losses,
+)
+from napari_ending.core.network.backbone import Features
+from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, sum_clusters
+from napari_ending.core.network.network import CLASSIFIER, Network
+from napari_ending.core.network.proposal_decoder import ProposalMaps
+
+
+class Student:
+    def __init__(self, previous: Network, is_new: Tensor, method: Method) -> None:
+        self._is_new, self._method = is_new, method
+        classes = len(is_new) - FIRST_CLASS
+        self._new = max(int(is_new.sum()), 1)
+        self._old = classes - int(is_new.sum())
+        self._teacher = previous.for_classes(classes).requires_grad_(False)
+        # Both stay in evaluation mode: a few images must not shift the normalisation.
+        self.network = previous.for_classes(classes)
+        self.awareness = FutureAwareness(method.unknown_threshold)
+        self._optimiser = Optimiser(self.network, method.learning_rate, weight_decay=0)
+        self._fused = False
+
+    @torch.no_grad()
+    def start_classifier(self, batches: Iterable[Batch], device: Device) -> None:
+        """Fit the dense head's last layer to the teacher's output, and add the new classes.
+
+        By MiB's rule, each starts as a copy of the background, and shares its probability.
+        """
+        teacher = self._teacher.to(device.torch)
+        seen = [(_hidden(teacher, teacher(b.targets.rgb)[0], b), b.teacher) for b in batches]
+        hidden, scores = (torch.cat(field).cpu() for field in zip(*seen, strict=True))
+        old = (~self._is_new).nonzero()[:, 0].tolist()
+        offsets = torch.where(self._is_new, -math.inf, 0).expand_as(scores)
+        rows = fit_softmax(F.pad(hidden, (0, 1), value=1), scores, scores.sum(1), offsets, old, 3.0)
+        rows[BACKGROUND, -1] -= math.log(1 + self._is_new.sum())
+        rows[self._is_new] = rows[BACKGROUND].clone()
+        clusters = teacher.config.unseen_clusters
+        rows = torch.cat([rows[:1].expand(clusters, -1) / clusters, rows[1:]])
+        for network in (teacher, self.network):
+            network.dense_head[-1].load_state_dict({"weight": rows[:, :-1], "bias": rows[:, -1]})
+
+    def update(self, batch: Batch, device: Device, done: float) -> float:
+        """Take one step, the fraction `done` through the present phase, and return its loss."""
+        self._optimiser.move_to(device.torch)
+        teacher = self._teacher.to(device.torch)
+        with device.mixed_precision():
+            old_features, old_maps = teacher(batch.targets.rgb)
+            features, stacked = self.network(batch.targets.rgb)
+        maps = ProposalMaps.split(stacked)
+        loss = sum(decoder_losses(maps, batch.targets).values())
+        loss += decoder_distillation(maps, ProposalMaps.split(old_maps), batch.distilled)
+        with torch.set_grad_enabled(not self._fused):
+            loss += self._inseg_loss(features, old_features, batch)
+        self._optimiser.descend(loss, done)
+        return loss.item()
+
+    def fuse(self) -> None:
+        """From here on only the decoder trains, since averaged weights blur its outlines."""
+        clusters = self.network.config.unseen_clusters
+        new_rows = F.pad(self._is_new, (clusters - 1, 0))
+        kept = {CLASSIFIER + name: new_rows for name in ("weight", "bias")}
+        fuse(self.network, self._teacher, self._method.fusion(self._old, self._new), kept)
+        self.network.requires_grad_(False).decoder.requires_grad_(True)
+        self._optimiser = Optimiser(self.network, self._method.learning_rate, weight_decay=0)
+        self._fused = True
+
+    def _inseg_loss(self, features: Features, old_features: Features, batch: Batch) -> Tensor:
+        network, method = self.network, self._method
+        hidden = _hidden(network, features, batch)
+        old_hidden = _hidden(self._teacher, old_features, batch)
+        logits = sum_clusters(network.dense_head[-1](hidden), network.config.unseen_clusters)
+        target = self.awareness.relabel(old_hidden, batch.targets.pixel_channel, logits.shape[1])
+        pixels = Pixels(
+            logits, hidden, batch.teacher, old_hidden, target, self._is_new.to(target.device)
+        )
+        pod = math.sqrt((1 + self._old + self._new) / self._new) * local_pod(
+            features[:4], old_features[:4]
+        )
+        cross_entropy = F.cross_entropy(logits, target, reduction="none").mean()
+        return cross_entropy + method.distillation(pixels) + method.pod_weight * pod
+
+
+def _hidden(network: Network, features: Features, batch: Batch) -> Tensor:
+    return network.dense_features(network.p_out(network.pool(features, batch.targets.pixels)))

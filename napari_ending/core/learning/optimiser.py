@@ -1,0 +1,43 @@
+"""AdamW on a warm-up and a cosine, for a module that may move between devices."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+_ENCODER_RATE = 0.4
+"""The pretrained encoder learns at this fraction of the rate."""
+_WARM_UP = 0.02
+
+
+class Optimiser(torch.optim.AdamW):
+    def __init__(self, module: nn.Module, rate: float, weight_decay: float) -> None:
+        groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+        for name, parameter in module.named_parameters():
+            groups.setdefault((".encoder." in name, parameter.ndim > 1), []).append(parameter)
+        settings = [
+            {
+                "params": parameters,
+                "peak": rate * (_ENCODER_RATE if encoder else 1.0),
+                "weight_decay": weight_decay * decays,
+            }
+            for (encoder, decays), parameters in groups.items()
+        ]
+        super().__init__(settings, betas=(0.9, 0.99))
+        self._module = module
+
+    def descend(self, loss: Tensor, done: float) -> None:
+        """One update, when the fraction `done` of the run is over."""
+        for group in self.param_groups:
+            group["lr"] = group["peak"] * min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
+        self.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._module.parameters(), 5.0)
+        self.step()
+
+    def move_to(self, device: torch.device) -> None:
+        if any(p.device.type != device.type for p in self._module.parameters()):
+            self.zero_grad()
+            self._module.to(device)
+            # Loading casts the optimiser's state to wherever its parameters now are.
+            self.load_state_dict(self.state_dict())

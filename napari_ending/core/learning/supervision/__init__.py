@@ -1,0 +1,1 @@
+"""Training crops and their targets, which step 1 and the deep step share."""

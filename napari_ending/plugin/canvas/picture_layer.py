@@ -1,0 +1,45 @@
+"""A layer that shows a transparent picture of the view."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Image
+
+from napari_ending.core.images.level import Pixels
+from napari_ending.plugin.canvas.painting import Frame
+from napari_ending.plugin.canvas.stage import Stage
+
+_NOTHING = np.zeros((1, 1, 4), np.uint8)
+
+
+class PictureLayer:
+    def __init__(self, stage: Stage, name: str, metadata: dict[str, Any] | None = None) -> None:
+        self._stage, self._name, self._metadata = stage, name, metadata or {}
+        self._layer: Image | None = None
+
+    def restore(self) -> None:
+        """Add the layer, at first or after the user has deleted it."""
+        stage = self._stage
+        if not stage.holds(self._layer):
+            options = {"units": stage.units, "affine": stage.to_world}
+            layer = Image(
+                _NOTHING, name=self._name, rgb=True, metadata={**self._metadata}, **options
+            )
+            self._layer = stage.add(layer)
+
+    def clear(self) -> None:
+        self._stage.remove(self._layer)
+
+    def blank(self) -> None:
+        if self._layer is not None and self._layer.data is not _NOTHING:
+            self._layer.data = _NOTHING
+
+    def show(self, frame: Frame, picture: Pixels | None) -> None:
+        layer, step = self._layer, frame.step
+        if picture is None:
+            self.blank()
+        elif layer is not None and self._stage.holds(layer):
+            local = [[step, 0, frame.top + step / 2], [0, step, frame.left + step / 2], [0, 0, 1]]
+            layer.data, affine = picture, self._stage.to_world @ local
+            if not np.array_equal(affine, layer.affine.affine_matrix):
+                layer.affine = affine

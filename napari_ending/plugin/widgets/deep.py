@@ -1,0 +1,101 @@
+"""The deep step's page: the pen, fully labelled regions, the time budget and the loss."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from qtpy.QtCore import QPointF, Qt
+from qtpy.QtGui import QColor, QHideEvent, QPainter, QPaintEvent, QPen, QPolygonF
+from qtpy.QtWidgets import QDoubleSpinBox, QSizePolicy, QWidget
+
+from napari_ending.core.learning.deep import DEFAULT_MINUTES
+from napari_ending.core.regions import FULLY_LABELLED
+from napari_ending.plugin.state.app import App
+from napari_ending.plugin.state.outlining import Tool
+from napari_ending.plugin.widgets.parts import Panel, plain_label
+
+_TIPS = {
+    Tool.CLICK: "Click to label, and drag to move the view.",
+    Tool.OUTLINE: "Drag round a nucleus or a whole cell. It gets the chosen class.",
+    Tool.SPLIT: "Drag across one outline that holds two nuclei.",
+    Tool.MERGE: "Drag from one piece of a nucleus into the other.",
+    Tool.DELETE: "Click an outline that is no nucleus, or one that you drew.",
+}
+_PLOTTED_POINTS = 120
+
+
+class DeepPage(Panel):
+    def __init__(self, app: App, draw_region: Callable[[str], None]) -> None:
+        super().__init__(app)
+        self.tools = {}
+        for tool, tip in _TIPS.items():
+            self.tools[tool] = self.button(tool, tip, partial(app.outlining.choose, tool))
+            self.tools[tool].setCheckable(True)
+        self.row(*self.tools.values())
+        self.hint = plain_label()
+        self.column.addWidget(self.hint)
+
+        self.complete = self.button(
+            "Fully labelled region",
+            "Drag a box in which no nucleus of any class that you are teaching lacks a label.\n"
+            "Elsewhere, a nucleus without a label may be of any class.",
+            partial(draw_region, FULLY_LABELLED),
+        )
+        self.minutes = QDoubleSpinBox()
+        self.minutes.setRange(0.1, 600)
+        self.minutes.setDecimals(1)
+        self.minutes.setValue(DEFAULT_MINUTES)
+        self.minutes.setSuffix(" min")
+        self.minutes.setToolTip("The time budget. A fast computer finishes sooner.")
+        self.minutes.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.start = self.button(
+            "Start",
+            "Train the whole network, outlines included, on all your labels.",
+            lambda: app.history.learn_deeply(self.minutes.value()),
+        )
+        self.start.setStyleSheet("font-weight: bold")
+        self.row(self.complete, self.minutes, self.start)
+        self.plot = LossPlot(app.history.losses)
+        self.column.addWidget(self.plot, 1)
+
+        for signal in (app.outlining.tool_changed, app.bench.task.changed):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.app.outlining.choose(Tool.CLICK)
+
+    def _refresh(self) -> None:
+        for tool, button in self.tools.items():
+            button.setChecked(tool == self.app.outlining.tool)
+        self.hint.setText(_TIPS[self.app.outlining.tool])
+        self.start.setEnabled(not self.app.bench.task.busy)
+        self.plot.update()
+
+
+class LossPlot(QWidget):
+    def __init__(self, losses: list[tuple[float, float]]) -> None:
+        """`losses` holds the fraction done and the loss, and grows as the step runs."""
+        super().__init__()
+        self._losses = losses
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        self.setMinimumHeight(60)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        losses, frame = np.array(self._losses[:]), self.rect().adjusted(0, 0, -1, -1)
+        painter = QPainter(self)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.fillRect(frame, QColor(128, 128, 128, 40))
+        if len(losses) < 2:
+            text = "A deep step takes minutes, and learns outlines too. Its loss will show here."
+            painter.drawText(frame, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, text)
+        else:
+            groups = np.array_split(losses, max(min(len(losses) // 5, _PLOTTED_POINTS), 2))
+            done, loss = np.transpose([group.mean(0) for group in groups])
+            height = 0.95 - 0.9 * (loss - loss.min()) / max(np.ptp(loss), 1e-6)
+            corner = Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignRight
+            painter.drawText(frame, corner, f"Loss {loss[0]:.2f} → {loss[-1]:.2f} ")
+            painter.setPen(QPen(QColor("#1f8fff"), 2))
+            points = map(QPointF, done * frame.width(), height * frame.height())
+            painter.drawPolyline(QPolygonF(list(points)))
+        painter.end()
