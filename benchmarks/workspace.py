@@ -29,9 +29,14 @@ def trained(recipe_name, name=None, steps=None, **network):
     return kept(name or recipe_name, lambda checkpoint: train(recipe, checkpoint=checkpoint))
 
 
-def record(name, results):
+def recorded(name):
+    path = HERE / "results" / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def record(name, results, show=None):
     rounded = json.loads(json.dumps(results), parse_float=lambda text: round(float(text), 4))
     text = json.dumps(rounded, indent=1)
     (HERE / "results").mkdir(exist_ok=True)
     (HERE / "results" / f"{name}.json").write_text(text + "\n")
-    print(text)
+    print(f"{show} {rounded[show]}" if show else text, flush=True)

@@ -19,6 +19,8 @@ class Split:
     rename: dict[str, str]
     pretrained: Callable
     """Gives a model that has seen nothing of this data set."""
+    updates: tuple[int, int] = (800, 400)
+    """Of step 1, and of each later step."""
 
     @property
     def train(self):
@@ -29,7 +31,7 @@ class Split:
         return self._images(1)
 
     def steps(self, protocol):
-        """ "2-1" is two classes in step 1, and one in each later step."""
+        """Protocol 2-1 is two classes in step 1, and one in each later step."""
         first, later = map(int, protocol.split("-"))
         rest = range(first, len(self.classes), later)
         return [self.classes[:first], *(self.classes[i : i + later] for i in rest)]
@@ -56,7 +58,7 @@ def _no_consep():
 
 
 _CONSEP = ("other", "epithelial", "spindle"), CONSEP3, _no_consep
-CONSEP = Split("consep", ("consep/train", "consep/test"), *_CONSEP)
+CONSEP = Split("consep", ("consep/train", "consep/test"), *_CONSEP, updates=(1600, 1000))
 HELD_OUT = Split("consep-held-out", ("consep/train", "consep/train"), *_CONSEP)
 MONUSAC = Split(
     "monusac",

@@ -45,4 +45,4 @@ class Nuclei(Columns):
 
     @property
     def areas_um2(self) -> NDArray[np.floating]:
-        return areas(self.radii.astype(np.float32)) * self.mpp**2
+        return areas(self.radii) * self.mpp**2

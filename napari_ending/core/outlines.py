@@ -34,7 +34,13 @@ def rays_of(shape: shapely.Geometry, centre: tuple[float, float]) -> Floats:
 
 
 def areas(radii: Floats) -> Floats:
+    radii = radii.astype(np.float32, copy=False)
     return (radii * np.roll(radii, 1, 1)).sum(1) * np.sin(2 * np.pi / RAYS) / 2
+
+
+def are_alike(area: Floats, other: Floats) -> NDArray[np.bool_]:
+    """Whether two outlines may be of the same thing, and not one of a nucleus and one of a cell."""
+    return ~(np.maximum(area, other) > 2 * np.minimum(area, other))
 
 
 def _distance_outside(points: Floats, xy: Floats, radii: Floats) -> Floats:

@@ -36,7 +36,7 @@ def test_nothing_pools_over_the_tile(model, nest):
     wide = torch.tensor(np.tile(nest[:64], (1, 2, 1))[:, :1280]).permute(2, 0, 1)[None].float()
     altered = wide.clone()
     altered[..., 900:] = 0
-    (a, _), (b, _) = model.network(wide), model.network(altered)
+    a, b = (model.network(rgb).features for rgb in (wide, altered))
     assert torch.allclose(a.g[..., :8], b.g[..., :8], atol=1e-5)
     assert not torch.allclose(a.g[..., -8:], b.g[..., -8:], atol=1e-2)
 
@@ -55,7 +55,7 @@ def test_the_papers_resnet_101_is_a_recipe_away(request):
 @pytest.mark.parametrize(("fusion", "width"), [("none", 96), ("pyramid", 288), ("evolving", 288)])
 def test_each_kind_of_fusion_gives_its_width(fusion, width):
     network = Network(NetworkConfig(fusion=fusion), 2).eval()
-    features, _ = network(torch.zeros(1, 3, 32, 32))
+    features = network(torch.zeros(1, 3, 32, 32)).features
     masks = Masks.evenly(torch.zeros(2, dtype=torch.long), torch.rand(2, 4, 2) * 32)
     assert network.p_out(network.pool(features, masks)).shape == (2, width)
 

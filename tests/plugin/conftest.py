@@ -93,10 +93,10 @@ class User:
     def click(self, x, y, button=LEFT):
         QTest.mouseClick(self.surface, button, pos=self.on_screen(x, y))
 
-    def drag(self, start, end):
-        start, end = self.on_screen(*start), self.on_screen(*end)
+    def drag(self, *points):
+        start, *between, end = (self.on_screen(*point) for point in points)
         QTest.mousePress(self.surface, LEFT, pos=start)
-        for point in (QPointF(start + end) / 2, QPointF(end)):
+        for point in map(QPointF, [*(between or [(start + end) / 2]), end]):
             self._qtbot.wait(30)
             buttons = Qt.MouseButton.NoButton, LEFT, Qt.KeyboardModifier.NoModifier
             QApplication.sendEvent(

@@ -45,7 +45,10 @@ def test_changes_only_the_heat_map_and_side_by_side(teacher):
     user.press(user.widget.changes.views["side_by_side"])
     second = user.widget.canvas.second
     other = second.stage.viewer.scene.camera
-    assert [bool(layer.data[..., 3].any()) for layer in second.stage.viewer.layers[1:]] == [True, False]
+    assert [bool(layer.data[..., 3].any()) for layer in second.stage.viewer.layers[1:]] == [
+        True,
+        False,
+    ]
     camera.center = (0, 50, 60)
     other.zoom = 9
     assert (other.center, camera.zoom) == (pytest.approx((0, 50, 60)), pytest.approx(9))

@@ -19,7 +19,7 @@ from napari_ending.core.errors import EndingError
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.labels import Label, outlining, positions
 from napari_ending.core.memory import TISSUE_SAMPLE, Memory, Source, nucleus_keys
-from napari_ending.core.outlines import Floats, areas
+from napari_ending.core.outlines import Floats, are_alike, areas
 from napari_ending.core.progress import Progress, part, silent
 from napari_ending.core.regions import FULLY_LABELLED, Region, in_any
 from napari_ending.core.scanner import Scanner, Specimen
@@ -56,7 +56,7 @@ class Evidence:
     """The lesson that each label came from."""
     tissue: Memory
     settled: dict[int, str | None]
-    """By key, the nuclei in fully labelled regions: the class of each, or None for no label."""
+    """By key, the nuclei in outlines or fully labelled regions, with their class if labelled."""
 
     @property
     def keys(self) -> NDArray[np.uint64]:
@@ -72,7 +72,7 @@ class Evidence:
     def class_for_a_deep_step(self) -> str | None:
         """A class whose labels often lie where the network finds nothing, or another size."""
         drawn = shapely.area([label.outline for label in self.labels])
-        misfit = np.abs(np.log(areas(self.labelled.radii.astype(np.float32)) / drawn)) > np.log(2)
+        misfit = ~are_alike(areas(self.labelled.radii), drawn)
         names = np.array([label.name for label in self.labels], str)
         counts = Counter(names[(self.missed | misfit) & (names != NOT_A_NUCLEUS)].tolist())
         often = (n for n, count in counts.most_common() if count >= max(5, (names == n).sum() / 4))
@@ -139,12 +139,12 @@ def gather(
 
 
 def _settled(lesson: Lesson, found: Candidates) -> dict[int, str | None]:
-    if not lesson.fully_labelled:
+    if not lesson.fully_labelled and not any(label.outline for label in lesson.labels):
         return {}
-    found = found[lesson.is_fully_labelled(found.xy)]
     names = [*(label.name for label in lesson.labels), None]
     keys, holders = nucleus_keys(found.prototypes), outlining(lesson.labels)(found.xy)
-    return {key: names[holder] for key, holder in zip(keys.tolist(), holders, strict=True)}
+    known = lesson.is_fully_labelled(found.xy) | (holders >= 0)
+    return {key: names[i] for key, i in zip(keys[known].tolist(), holders[known], strict=True)}
 
 
 def _sample(so_far: Memory, tiles: Iterable[Candidates]) -> Memory:

@@ -1,7 +1,7 @@
 """Everything that step 1 trains and that a quick step leaves frozen."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,14 @@ CLASSIFIER = "dense_head.3."
 """What the names of the last layer of the dense head begin with."""
 
 _DENSE_WIDTH = 64
+
+
+class Output(NamedTuple):
+    features: Features
+    decoded: Tensor
+    """The proposal decoder's last features."""
+    maps: Tensor
+    """The channels of `ProposalMaps`, stacked."""
 
 
 class Network(nn.Module):
@@ -80,11 +88,12 @@ class Network(nn.Module):
         copy.load_state_dict(self.state_dict() | copy.dense_head[-1].state_dict(prefix=CLASSIFIER))
         return copy.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, rgb: Tensor) -> tuple[Features, Tensor]:
-        """(batch, 3, rows, columns) in 0 to 255, to feature maps and stacked proposal maps."""
+    def forward(self, rgb: Tensor) -> Output:
+        """`rgb` is (batch, 3, rows, columns), in 0 to 255."""
         pixels = ((rgb - 160.0) / 58.0).contiguous(memory_format=torch.channels_last)
         features = self.backbone(pixels)
-        return features, self.decoder(pixels, features)
+        decoded = self.decoder(pixels, features)
+        return Output(features, decoded, self.decoder.maps(decoded))
 
     def pool(self, features: Features, masks: Masks) -> Features:
         """The masked mean of every map: each field becomes (masks, channels)."""

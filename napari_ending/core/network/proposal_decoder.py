@@ -51,10 +51,14 @@ class ProposalDecoder(nn.Module):
         self.output = nn.Conv2d(_DETAIL_WIDTH, 4, 1)
 
     def forward(self, pixels: Tensor, features: Features) -> Tensor:
-        """The channels of `ProposalMaps`, stacked."""
+        """The last features, from which `maps` reads."""
         merged = self.lateral[3](features.f4)
         for level in (2, 1, 0):
             lateral = self.lateral[level](features[level])
             merged = self.merge[level](lateral + F.interpolate(merged, lateral.shape[-2:]))
-        maps = self.output(self.refine(F.relu(self.upsample(merged) + self.detail(pixels))))
+        return self.refine(F.relu(self.upsample(merged) + self.detail(pixels)))
+
+    def maps(self, decoded: Tensor) -> Tensor:
+        """The channels of `ProposalMaps`, stacked."""
+        maps = self.output(decoded)
         return maps * maps.new_tensor([1, 1, _OFFSET_GAIN, _OFFSET_GAIN]).view(4, 1, 1)

@@ -21,6 +21,8 @@ _THRESHOLD = 0.1
 _VOTE_SHARE = 0.35
 _VOTES_OF_A_NUCLEUS = 2.0
 _VOTE_REACH_CELLS = 4
+_WHOLE_CELL_PX = 14
+"""A whole cell is foreground that points inwards at this distance, in most directions."""
 _VOTE_SLACK = 0.6
 """A vote near no centre still counts if it misses by less than this share of the distance."""
 _EDGE_LOGIT = -0.4
@@ -51,7 +53,7 @@ def propose(maps: Tensor, clicks: Tensor | None = None) -> Proposals:
 
     With `clicks`, (n, 2), the result is instead one candidate at each click.
     """
-    centre, foreground, offset = ProposalMaps.split(maps)
+    centre, foreground, offset = split = ProposalMaps.split(maps)
     rows, columns = maps.shape[-2:]
     axes = (torch.arange(n, device=maps.device) for n in (columns, rows))
     cells = (torch.stack(torch.meshgrid(*axes, indexing="xy")) + 0.5) * MAP_STRIDE
@@ -60,7 +62,7 @@ def propose(maps: Tensor, clicks: Tensor | None = None) -> Proposals:
     evidence = torch.stack([centre[0, 0].sigmoid(), _votes(pointed_at, inside), inside], -1)
 
     score = evidence[..., 0] ** (1 - _VOTE_SHARE) * evidence[..., 1] ** _VOTE_SHARE
-    y, x = _peaks(score).T
+    y, x = _one_for_each_cell(_peaks(score), score, split).T
     centres, anchor, strength = pointed_at[y, x], cells[:, y, x].T, evidence[y, x]
     if clicks is None:
         return Proposals(centres, _measure_rays(maps, centres), anchor, strength)
@@ -92,6 +94,18 @@ def _peaks(score: Tensor) -> Tensor:
     highest = padded[:-2].maximum(padded[1:-1]).maximum(padded[2:])
     highest = highest[:, :-2].maximum(highest[:, 1:-1]).maximum(highest[:, 2:])
     return ((score == highest) & (score > _THRESHOLD)).nonzero()
+
+
+def _one_for_each_cell(peaks: Tensor, score: Tensor, maps: ProposalMaps) -> Tensor:
+    """The middle of a whole cell has several peaks. Only the highest of them stays."""
+    outwards = torch.from_numpy(DIRECTIONS[::4]).to(score)
+    xy = (peaks.flip(1) + 0.5) * MAP_STRIDE
+    ring = _cell(xy[:, None] + _WHOLE_CELL_PX * outwards, *score.shape)
+    inwards = -(maps.offset[0].flatten(1).T[ring] * outwards).sum(-1) > 0.15 * _WHOLE_CELL_PX
+    large = (inwards & (maps.foreground.flatten()[ring] > 0)).sum(1) >= 6
+    height = score[peaks.unbind(-1)]
+    near = (xy[large, None] - xy).norm(dim=-1) <= 1.4 * _WHOLE_CELL_PX
+    return peaks[~(near & (height[large, None] > height)).any(0)]
 
 
 def _nearest_centre(centres: Tensor, rows: int, columns: int) -> Tensor:

@@ -38,7 +38,7 @@ def observe(
     """For each image of a batch, its proposals and the input of `Projection`."""
     rows, columns = (-side % network.stride for side in rgb.shape[-2:])
     rgb = torch.nn.functional.pad(rgb, (0, columns, 0, rows), value=255).float()
-    features, maps = network(rgb)
+    features, _, maps = network(rgb)
     for image in range(len(rgb)):
         proposals = propose(maps[image, None], None if clicks is None else clicks.to(rgb.device))
         if not len(proposals.xy):

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.learning.deep.patches import Patch
+from napari_ending.core.images.stains import match_stain
+from napari_ending.core.learning.deep.patches import Anchor, Patch, Things
 from napari_ending.core.learning.supervision.augmentation import Augmentation
 from napari_ending.core.learning.supervision.example import Example
 from napari_ending.core.learning.supervision.targets import Targets, targets_for
@@ -21,6 +22,8 @@ _CROP_PX = 160
 _REACH_PX = 112
 """A crop is drawn from within this distance of its anchor."""
 _WITH_A_LABEL = 0.65
+_RESTAINED = 0.5
+_TRANSPLANTED = 0.5
 _PIXELS = 64
 """From each of the whole crop, its nuclei and its labels."""
 _RIM_CELLS = 2
@@ -40,35 +43,44 @@ class Batches:
         self._mpp, self._random = mpp, random.Random(seed)
         self._augment = Augmentation(_CROP_PX)
         self._unlabelled = [patch for patch in patches if patch.anchors and not patch.has_labels]
-        self._by_class = defaultdict(list)
+        by_class = defaultdict(list)
         for patch in patches:
-            for channel, x, y in patch.anchors if patch.has_labels else ():
-                self._by_class[channel].append((patch, x, y))
+            for anchor in patch.anchors if patch.has_labels else ():
+                by_class[anchor[0]].append((patch, anchor))
+        self._by_class = list(by_class.values())
 
     def draw(self, size: int, device: torch.device) -> Batch:
-        targets, *rest = zip(*(self._crop(*self._anchor()) for _ in range(size)), strict=True)
+        targets, *rest = zip(*(self._targets(*self._crop()) for _ in range(size)), strict=True)
         return Batch(Targets.joined(targets).to(device), *(torch.cat(t).to(device) for t in rest))
 
-    def _anchor(self) -> tuple[Patch, float, float]:
-        choice = self._random.choice
-        if self._unlabelled and self._random.random() > _WITH_A_LABEL:
-            patch = choice(self._unlabelled)
-            return patch, *choice(patch.anchors)[1:]
-        return choice(choice(list(self._by_class.values())))
+    def _crop(self) -> tuple[Example, Things]:
+        choice, chance = self._random.choice, self._random.random
+        tissue = choice(self._unlabelled) if self._unlabelled else None
+        if tissue and chance() > _WITH_A_LABEL:
+            return self._around(tissue, choice(tissue.anchors))
+        patch, anchor = choice(choice(self._by_class))
+        if not tissue:
+            return self._around(patch, anchor)
+        crop, things = self._around(patch, anchor, tissue if chance() < _RESTAINED else None)
+        if chance() < _TRANSPLANTED and things.outlined[crop.ids].any():
+            return _transplant(crop, things, *self._around(tissue, choice(tissue.anchors)))
+        return crop, things
 
-    def _crop(self, patch: Patch, x: float, y: float) -> Batch:
-        rows, columns = (
-            slice(
-                start := max(min(int(at) - _REACH_PX, side - 2 * _REACH_PX), 0),
-                start + 2 * _REACH_PX,
-            )
-            for at, side in zip((y, x), patch.ids.shape, strict=True)
-        )
-        things = patch.things
-        near = Example(
-            patch.rgb[:, rows, columns], patch.ids[rows, columns], things.target, True, True
-        )
-        crop = self._augment(near)
+    def _around(
+        self, patch: Patch, anchor: Anchor, stained_like: Patch | None = None
+    ) -> tuple[Example, Things]:
+        def span(at: float, side: int) -> slice:
+            start = max(min(int(at) - _REACH_PX, side - 2 * _REACH_PX), 0)
+            return slice(start, start + 2 * _REACH_PX)
+
+        rows, columns = map(span, (anchor[2], anchor[1]), patch.ids.shape)
+        rgb, ids = patch.rgb[:, rows, columns], patch.ids[rows, columns]
+        if stained_like:
+            rgb = match_stain(rgb, stained_like.rgb)
+        near = Example(rgb, ids, patch.things.target, outlined=True, complete=True)
+        return self._augment(near), patch.things
+
+    def _targets(self, crop: Example, things: Things) -> Batch:
         ids = crop.ids.long()
 
         def cells(flags: Tensor) -> Tensor:
@@ -89,6 +101,18 @@ class Batches:
             pixel_channel=things.target[thing],
         )
         return Batch(targets, cells(things.distilled) * ~shaped, things.teacher[thing])
+
+
+def _transplant(
+    crop: Example, things: Things, host: Example, hosts: Things
+) -> tuple[Example, Things]:
+    """The crop's outlined cells in other tissue, so that they are not known by their setting."""
+    graft = things.outlined[crop.ids]
+    blend = F.avg_pool2d(graft[None].float(), 3, 1, 1)
+    rgb = host.rgb.float().lerp(crop.rgb.float(), blend).byte()
+    ids = torch.where(graft, crop.ids + len(hosts.target), host.ids)
+    both = Things(*map(torch.cat, zip(hosts, things, strict=True)))
+    return replace(host, rgb=rgb, ids=ids, channels=both.target), both
 
 
 def _sample(masks: list[Tensor]) -> Tensor:

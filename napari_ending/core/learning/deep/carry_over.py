@@ -14,14 +14,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_ending.core import outlines
-from napari_ending.core.classes import NOT_A_NUCLEUS, class_key
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.labels import outlining
 from napari_ending.core.learning.deep.patches import Patch
+from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.evidence import Lesson
 from napari_ending.core.learning.regression import fit_softmax
 from napari_ending.core.model import Model
-from napari_ending.core.network.channels import BACKGROUND, sum_clusters
+from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, UNSEEN, sum_clusters
 from napari_ending.core.network.heads import Heads, head_inputs
 from napari_ending.core.progress import Progress, track
 from napari_ending.core.scanner import Scanner
@@ -39,15 +39,20 @@ Prototypes = NDArray[np.float16]
 class _Sample(NamedTuple):
     old: Prototypes
     new: Prototypes
-    """Of the same nuclei, which no label has reshaped."""
-    real: Prototypes
-    """Candidates that the labels show to be nuclei."""
-    false: Prototypes
-    """Candidates that only the new network proposes, where every nucleus is accounted for."""
+    """Of the nuclei that both networks outline alike."""
+    novel: Prototypes
+    """Candidates that only the new network has."""
+    truth: NDArray[np.float32]
+    """(novel, channels): what step 1's heads should say of those, or NaN if nothing is known."""
 
 
 def carry_over(
-    model: Model, before: Scanner, after: Scanner, patches: Sequence[Patch], progress: Progress
+    model: Model,
+    teacher: Teacher,
+    before: Scanner,
+    after: Scanner,
+    patches: Sequence[Patch],
+    progress: Progress,
 ) -> Model:
     """`model` on the network of `after`, saying as nearly as it can what it said before."""
     places = {
@@ -58,7 +63,7 @@ def carry_over(
     parts, pairs = [], 0
     for lesson, tile in track(places.values(), "Carrying the memory over", progress):
         if pairs < _MAX_PAIRS:
-            parts.append(_compare(before, after, lesson, tile))
+            parts.append(_compare(teacher, before, after, lesson, tile))
             pairs += len(parts[-1].old)
     sample = _Sample(*map(np.concatenate, zip(*parts, strict=True)))
     memory = replace(model.memory, prototypes=_mapped(model.memory.prototypes, sample))
@@ -70,21 +75,28 @@ def carry_over(
     return replace(model, network=after.network, heads=_carried(model.heads, sample), memory=memory)
 
 
-def _compare(before: Scanner, after: Scanner, lesson: Lesson, tile: Tile) -> _Sample:
+def _compare(
+    teacher: Teacher, before: Scanner, after: Scanner, lesson: Lesson, tile: Tile
+) -> _Sample:
     old, new = (next(scanner.scan(lesson.specimen, [tile]))[1] for scanner in (before, after))
     in_old, in_new = outlines.pair_up(old.xy, new.xy, _SAME_NUCLEUS_UM / lesson.specimen.slide.mpp)
-    nuclei = [label for label in lesson.labels if class_key(label.name) != NOT_A_NUCLEUS]
-    redrawn = outlining(nuclei)(new.xy) >= 0
-    points = np.reshape([(label.x, label.y) for label in nuclei], (-1, 2))
-    real = redrawn | np.isin(np.arange(len(new)), outlines.hit(points, new.xy, new.radii, 0))
-    false = lesson.is_fully_labelled(new.xy) & ~real & ~np.isin(np.arange(len(new)), in_new)
-    same = ~redrawn[in_new]
-    return _Sample(
-        old.prototypes[in_old[same]],
-        new.prototypes[in_new[same]],
-        new.prototypes[real],
-        new.prototypes[false],
-    )
+    alike = outlines.are_alike(*(outlines.areas(c.radii) for c in (old[in_old], new[in_new])))
+    in_old, in_new = in_old[alike], in_new[alike]
+    novel = new[np.setdiff1d(np.arange(len(new)), in_new)]
+
+    label = outlining(lesson.labels)(novel.xy)
+    points = np.reshape([label[:2] for label in lesson.labels], (-1, 2))
+    clicked = outlines.hit(points, novel.xy, novel.radii, 0)
+    label[clicked[clicked >= 0]] = np.flatnonzero(clicked >= 0)
+    # The network was taught to find more only of the classes with labels.
+    truth = np.tile(np.where(teacher.is_labelled, np.nan, 0), (len(novel), 1)).astype(np.float32)
+    truth[:, :FIRST_CLASS] = np.nan
+    one_hot = np.eye(truth.shape[1])
+    truth[lesson.is_fully_labelled(novel.xy)] = one_hot[BACKGROUND]
+    for row in np.flatnonzero(label >= 0):
+        channel = teacher.channel_of(lesson.labels[label[row]])
+        truth[row] = one_hot[UNSEEN if teacher.is_new[channel] else channel]
+    return _Sample(old.prototypes[in_old], new.prototypes[in_new], novel.prototypes, truth)
 
 
 def _mapped(prototypes: Prototypes, sample: _Sample) -> Prototypes:
@@ -96,24 +108,24 @@ def _mapped(prototypes: Prototypes, sample: _Sample) -> Prototypes:
 
 
 def _carried(heads: Heads, sample: _Sample) -> Heads:
-    old, new, real, false = (head_inputs(prototypes) / _TEMPERATURE for prototypes in sample)
-    clusters = len(heads.first) - len(heads.first_channel) + 1
+    old, new, novel = (head_inputs(prototypes) / _TEMPERATURE for prototypes in sample[:3])
+    truth = torch.from_numpy(sample.truth)
 
-    def change(row: Tensor, is_background: bool = False) -> Tensor:
-        inputs, scores = new, (old @ row).sigmoid()
-        if is_background:
-            inputs = torch.cat([new, real, false])
-            scores = torch.cat([scores, torch.zeros(len(real)), torch.ones(len(false))])
-        targets, offsets = (
-            torch.stack([1 - scores, scores], 1),
-            F.pad(inputs @ row[:, None], (1, 0)),
-        )
+    def change(row: Tensor, on_novel: Tensor) -> Tensor:
+        known = ~on_novel.isnan()
+        inputs = torch.cat([new, novel[known]])
+        scores = torch.cat([(old @ row).sigmoid(), on_novel[known]])
+        targets = torch.stack([1 - scores, scores], 1)
+        offsets = F.pad(inputs @ row[:, None], (1, 0))
         return fit_softmax(inputs, targets, torch.ones(len(inputs)), offsets, [1], _HEAD_RIDGE)[1]
 
+    clusters = len(heads.first) - len(heads.first_channel) + 1
     summed = sum_clusters(heads.first.T, clusters).T
-    unseen, *others = (change(row, index == BACKGROUND) for index, row in enumerate(summed))
+    unseen, *others = map(change, summed, truth.T[heads.first_channel])
     correction, taught = heads.correction.clone(), heads.taught.clone()
-    for row in (*correction, *taught):
-        row += change(row)
+    for row in correction:
+        row += change(row, torch.full((len(novel),), torch.nan))
+    for row, on_novel in zip(taught, truth.T[heads.taught_channel], strict=True):
+        row += change(row, on_novel)
     first = heads.first + torch.stack([unseen / clusters] * clusters + others)
     return replace(heads, first=first, correction=correction, taught=taught)

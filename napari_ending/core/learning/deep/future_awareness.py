@@ -2,7 +2,7 @@
 
     s(x) = mean over classes c of cos(F(x), v_c)        unknown if s(x) ≥ τ_u
 
-F is the teacher's feature, and v_c its running mean over the pixels of class c.
+F is the last feature of the teacher's decoder, and v_c its running mean over the pixels of class c.
 """
 
 import torch

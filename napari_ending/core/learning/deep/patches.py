@@ -28,6 +28,8 @@ _MARGIN_PX = 128
 MAX_LABELLED = 256
 _MAX_UNLABELLED = 96
 
+Anchor = tuple[int, float, float]
+
 
 class Things(NamedTuple):
     """What is known of each painted area. The first row is unmarked tissue."""
@@ -52,7 +54,7 @@ class Patch:
     ids: Tensor
     """The row of `things` at each pixel."""
     things: Things
-    anchors: list[tuple[int, float, float]]
+    anchors: list[Anchor]
     """Where crops are taken: each label's channel, x and y, or else each nucleus's."""
     has_labels: bool
 
@@ -189,9 +191,7 @@ class _Painter:
     def _paint_shape(self, shape: shapely.Geometry, thing: int) -> None:
         outlines.paint_shape(self._ids, shapely.transform(shape, self._local), thing)
 
-    def _anchors(
-        self, channel: NDArray[np.integer], xy: outlines.Floats
-    ) -> list[tuple[int, float, float]]:
+    def _anchors(self, channel: NDArray[np.integer], xy: outlines.Floats) -> list[Anchor]:
         inside = [_cell(x, y) == self._cell for x, y in (xy / self._grid.shrink).tolist()]
         return list(zip(channel[inside].tolist(), *self._local(xy[inside]).T.tolist(), strict=True))
 

@@ -69,7 +69,7 @@ def deep_step(
     afresh = np.isin(model.memory.keys, evidence.keys) & model.memory.is_label
     with scanner.sibling(network) as after:
         start = replace(model, memory=model.memory[~afresh])
-        carried = carry_over(start, scanner, after, patches, progress)
+        carried = carry_over(start, teacher, scanner, after, patches, progress)
         taught = quick_step(carried, gather(after, lessons, progress), new_classes=new_classes)
     added = ", ".join(taught.class_names[len(model.classes) :])
     summary = f"Deep step{f' that added {added}' if added else ''}"

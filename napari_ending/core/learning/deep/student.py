@@ -25,10 +25,10 @@ from napari_ending.core.learning.supervision.decoder_losses import (
     decoder_distillation,
     decoder_losses,
 )
-from napari_ending.core.network.backbone import Features
 from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, sum_clusters
-from napari_ending.core.network.network import CLASSIFIER, Network
-from napari_ending.core.network.proposal_decoder import ProposalMaps
+from napari_ending.core.network.masked_mean import masked_mean
+from napari_ending.core.network.network import CLASSIFIER, Network, Output
+from napari_ending.core.network.proposal_decoder import MAP_STRIDE, ProposalMaps
 
 
 class Student:
@@ -42,7 +42,6 @@ class Student:
         self.network = previous.for_classes(classes)
         self.awareness = FutureAwareness(method.unknown_threshold)
         self._optimiser = Optimiser(self.network, method.learning_rate, weight_decay=0)
-        self._fused = False
 
     @torch.no_grad()
     def start_classifier(self, batches: Iterable[Batch], device: Device) -> None:
@@ -51,7 +50,7 @@ class Student:
         By MiB's rule, each starts as a copy of the background, and shares its probability.
         """
         teacher = self._teacher.to(device.torch)
-        seen = [(_hidden(teacher, teacher(b.targets.rgb)[0], b), b.teacher) for b in batches]
+        seen = [(_hidden(teacher, teacher(b.targets.rgb), b), b.teacher) for b in batches]
         hidden, scores = (torch.cat(field).cpu() for field in zip(*seen, strict=True))
         old = (~self._is_new).nonzero()[:, 0].tolist()
         offsets = torch.where(self._is_new, -math.inf, 0).expand_as(scores)
@@ -68,41 +67,36 @@ class Student:
         self._optimiser.move_to(device.torch)
         teacher = self._teacher.to(device.torch)
         with device.mixed_precision():
-            old_features, old_maps = teacher(batch.targets.rgb)
-            features, stacked = self.network(batch.targets.rgb)
-        maps = ProposalMaps.split(stacked)
-        loss = sum(decoder_losses(maps, batch.targets).values())
-        loss += decoder_distillation(maps, ProposalMaps.split(old_maps), batch.distilled)
-        with torch.set_grad_enabled(not self._fused):
-            loss += self._inseg_loss(features, old_features, batch)
+            old, new = teacher(batch.targets.rgb), self.network(batch.targets.rgb)
+        maps = ProposalMaps.split(new.maps)
+        loss = self._inseg_loss(new, old, batch) + sum(decoder_losses(maps, batch.targets).values())
+        loss += decoder_distillation(maps, ProposalMaps.split(old.maps), batch.distilled)
         self._optimiser.descend(loss, done)
         return loss.item()
 
     def fuse(self) -> None:
-        """From here on only the decoder trains, since averaged weights blur its outlines."""
+        """The encoder is then final. The layers above it go on, as averaging blurs outlines."""
         clusters = self.network.config.unseen_clusters
         new_rows = F.pad(self._is_new, (clusters - 1, 0))
         kept = {CLASSIFIER + name: new_rows for name in ("weight", "bias")}
         fuse(self.network, self._teacher, self._method.fusion(self._old, self._new), kept)
-        self.network.requires_grad_(False).decoder.requires_grad_(True)
+        self.network.backbone.encoder.requires_grad_(False)
         self._optimiser = Optimiser(self.network, self._method.learning_rate, weight_decay=0)
-        self._fused = True
 
-    def _inseg_loss(self, features: Features, old_features: Features, batch: Batch) -> Tensor:
-        network, method = self.network, self._method
-        hidden = _hidden(network, features, batch)
-        old_hidden = _hidden(self._teacher, old_features, batch)
+    def _inseg_loss(self, new: Output, old: Output, batch: Batch) -> Tensor:
+        network, method, targets = self.network, self._method, batch.targets
+        hidden, old_hidden = _hidden(network, new, batch), _hidden(self._teacher, old, batch)
         logits = sum_clusters(network.dense_head[-1](hidden), network.config.unseen_clusters)
-        target = self.awareness.relabel(old_hidden, batch.targets.pixel_channel, logits.shape[1])
-        pixels = Pixels(
-            logits, hidden, batch.teacher, old_hidden, target, self._is_new.to(target.device)
-        )
-        pod = math.sqrt((1 + self._old + self._new) / self._new) * local_pod(
-            features[:4], old_features[:4]
-        )
+        decoded = masked_mean(old.decoded, MAP_STRIDE, targets.pixels)
+        target = self.awareness.relabel(decoded, targets.pixel_channel, logits.shape[1])
+        is_new = self._is_new.to(target.device)
+        pixels = Pixels(logits, hidden, batch.teacher, old_hidden, target, is_new)
+        pod = local_pod(*([*output.features[:4], output.decoded] for output in (new, old)))
+        pod_weight = method.pod_weight * math.sqrt((1 + self._old + self._new) / self._new)
         cross_entropy = F.cross_entropy(logits, target, reduction="none").mean()
-        return cross_entropy + method.distillation(pixels) + method.pod_weight * pod
+        return cross_entropy + method.distillation(pixels) + pod_weight * pod
 
 
-def _hidden(network: Network, features: Features, batch: Batch) -> Tensor:
-    return network.dense_features(network.p_out(network.pool(features, batch.targets.pixels)))
+def _hidden(network: Network, output: Output, batch: Batch) -> Tensor:
+    pooled = network.pool(output.features, batch.targets.pixels)
+    return network.dense_features(network.p_out(pooled))

@@ -24,13 +24,14 @@ _SUSPECT = 0.5
 
 class Teacher:
     def __init__(self, model: Model, evidence: Evidence) -> None:
-        self.model = model
+        self._heads = model.heads
         guess = quick_step(model, evidence)
         self._guess, self._channels = guess.heads, channel_by_key(guess.classes)
         every = torch.arange(guess.heads.channels)
         labelled = torch.tensor([self.channel_of(label) for label in evidence.labels])
         drawn = torch.tensor([label.outline is not None for label in evidence.labels])
-        self.is_new = torch.isin(every, labelled) & ~torch.isin(every, model.heads.first_channel)
+        self.is_labelled = torch.isin(every, labelled)
+        self.is_new = self.is_labelled & ~torch.isin(every, model.heads.first_channel)
         """C_t: the labelled classes that step 1 did not have."""
         self.is_outlined = torch.isin(every, labelled[drawn])
 
@@ -60,7 +61,7 @@ class Teacher:
         return torch.where(self.is_new[channel, None], scores, F.one_hot(channel, len(self.is_new)))
 
     def _scores(self, prototypes: NDArray[np.float16]) -> Tensor:
-        scores = self.model.heads.probabilities(prototypes)
+        scores = self._heads.probabilities(prototypes)
         scores = F.pad(scores, (0, len(self.is_new) - scores.shape[1]))
         scores[:, UNSEEN] += scores[:, self.is_new].sum(1)
         return scores * ~self.is_new

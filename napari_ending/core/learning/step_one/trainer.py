@@ -58,7 +58,7 @@ class Trainer:
         self._average.to(device.torch)
         steps, batch = self._recipe.schedule.steps, batch.to(device.torch)
         with device.mixed_precision():
-            features, maps = self._network(batch.rgb)
+            features, _, maps = self._network(batch.rgb)
         losses = decoder_losses(ProposalMaps.split(maps), batch)
         losses |= class_losses(self._network, self._heads, features, batch)
         loss = torch.stack(list(losses.values())).sum()

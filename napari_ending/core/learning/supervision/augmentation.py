@@ -7,7 +7,7 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
-from napari_ending.core.images.stains import STAIN_VECTORS, optical_density
+from napari_ending.core.images.stains import STAIN_VECTORS, optical_density, to_pixels
 from napari_ending.core.learning.supervision.example import Example
 
 _GLASS = {tv_tensors.Image: 255, tv_tensors.Mask: 0}
@@ -18,7 +18,7 @@ def _jitter_stains(rgb: Tensor) -> Tensor:
     strength = (0.2 * torch.randn(3, 1) + 0.2 * torch.randn(1)).exp()
     restain = STAIN_VECTORS.inverse() @ (strength * (STAIN_VECTORS + 0.06 * torch.randn(3, 3)))
     density = restain.T @ optical_density(rgb).flatten(1)
-    return (256 * (-density).exp() - 1).clamp(0, 255).round().byte().view(rgb.shape)
+    return to_pixels(density).view(rgb.shape)
 
 
 def _transpose(planes: Tensor) -> Tensor:

@@ -1,0 +1,83 @@
+"""One method through one protocol. Every step's model is kept, so a run resumes."""
+
+import math
+from dataclasses import replace
+from statistics import fmean
+
+from benchmarks import scoring
+from benchmarks.protocols import losses
+from benchmarks.protocols.plain_training import train_on
+from benchmarks.workspace import kept
+from napari_ending.core.learning.deep.method import Method
+from napari_ending.core.learning.deep.step import deep_step
+from napari_ending.core.learning.evidence import Lesson, gather
+from napari_ending.core.learning.quick_step import quick_step
+from napari_ending.core.scanner import scanning
+
+_FINE_TUNING_UPDATES = 250
+
+JOINT, FINE_TUNING, ENDING, ENDING_M = "joint training", "fine-tuning", "ENDING", "ENDING-M"
+INSEG = "InSeg"
+READINGS = {
+    "distillation as coded": lambda: {"distillation": losses.as_coded},
+    "fusion of the supplement": lambda: {"fusion": lambda old, new: min(new / old, 1) ** 0.5},
+}
+DISTILLATIONS = {
+    "standard distillation": lambda: {"distillation": losses.standard},
+    "unbiased distillation": lambda: {"distillation": losses.unbiased},
+    "similarity transfer": lambda: {"distillation": losses.SimilarityTransfer()},
+}
+OMISSIONS = {
+    "no future-class awareness": lambda: {"unknown_threshold": math.inf},
+    "no distillation": lambda: {"distillation": lambda pixels: 0},
+    "no local POD": lambda: {"pod_weight": 0},
+    "no weight fusion": lambda: {"fusion": lambda old, new: 1},
+}
+_SETTINGS = {INSEG: dict} | READINGS | DISTILLATIONS | OMISSIONS
+
+
+def run(split, protocol, method, disjoint=False):
+    """Old, New and Mean Dice after the last step, and every class's Dice after each step."""
+    steps, prefix = split.steps(protocol), split.name + "-disjoint" * disjoint
+    first = split.classes if method == JOINT else steps[0]
+    images = split.seen_by(first, disjoint)
+    name = f"{prefix}-first-{len(first)}"
+    models = [train_on(name, split, images, first, split.pretrained(), first, split.updates[0])]
+    for number, step in enumerate([] if method == JOINT else steps[1:], 2):
+        name = f"{prefix}-{protocol}-{method.replace(' ', '-')}-{number}"
+        images = split.seen_by(step, disjoint)
+        models.append(_later_step(name, split, images, step, models[-1], method))
+
+    curve = [_dice(split, model) for model in models]
+    old, every = [curve[-1][c] for c in steps[0]], [curve[-1][c] for c in split.classes]
+    return {
+        "old": fmean(old),
+        "new": fmean(every[len(old) :]),
+        "mean": fmean(every),
+        "curve": curve,
+    }
+
+
+def _later_step(name, split, images, step, model, method):
+    if method == FINE_TUNING:
+        classes = (*model.class_names, *step)
+        return train_on(name, split, images, step, model, classes, _FINE_TUNING_UPDATES)
+    if method == ENDING:
+        model = replace(model, memory=model.memory[:0])
+
+    def learn(checkpoint):
+        lessons = [
+            Lesson(i.specimen, i.outlines_of(step, split.rename)).completed() for i in images
+        ]
+        with scanning(model.network) as scanner:
+            if method in (ENDING, ENDING_M):
+                return quick_step(model, gather(scanner, lessons))
+            settings = Method(updates=split.updates[1], **_SETTINGS[method]())
+            return deep_step(scanner, model, lessons, minutes=math.inf, method=settings)
+
+    return kept(name, learn)
+
+
+def _dice(split, model):
+    dice = scoring.class_dice(split.test, scoring.predictions(model, split.test), split.rename)
+    return {name: 100 * dice[name] for name in model.class_names}

@@ -1,0 +1,177 @@
+"""Quick, deep, quick on the sample tissue, with model-labelled outlines of whole cells."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+import torch
+
+import napari_ending as ending
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.labels import Label
+from napari_ending.core.learning.deep.method import Method
+from napari_ending.core.learning.deep.step import deep_step
+from napari_ending.core.learning.evidence import Lesson, gather
+from napari_ending.core.network.channels import BACKGROUND
+from napari_ending.core.outlines import hit
+from napari_ending.core.project.images import ImageEntry
+from napari_ending.core.project.project import Project
+from napari_ending.core.review.changes import Comparison, Kind
+from napari_ending.core.review.held_out import hold_out
+from napari_ending.core.review.transitions import count_transitions
+from napari_ending.core.scanner import Specimen, scanning
+from tests.helpers import agreement
+
+CELL_RADIUS_PX = 30
+"""30 µm across."""
+TAUGHT, UNSEEN = [(60, 60), (250, 70), (150, 190)], [(70, 180), (230, 170)]
+SHORT = Method(updates=70, batch=4, learning_rate=2e-3)
+
+
+def with_cells(tissue, centres):
+    """Pigmented cells around whatever nuclei lie there, unlike anything the model has met."""
+    y, x = np.indices(tissue.shape[:2]) + 0.5
+    pixels = tissue.copy()
+    for cx, cy in centres:
+        inside = np.hypot(x - cx, y - cy) < CELL_RADIUS_PX
+        pixels[inside] = 0.35 * pixels[inside] + (110, 90, 25)
+    return pixels
+
+
+@pytest.fixture(scope="module")
+def lesson(patch):
+    cells = [Label(*xy, "cell", outline=shapely.Point(xy).buffer(CELL_RADIUS_PX)) for xy in TAUGHT]
+    return Lesson(Specimen(open_slide(with_cells(patch, TAUGHT), 0.5)), cells)
+
+
+@pytest.fixture(scope="module")
+def deep(taught, lesson):
+    with scanning(taught.network, "cpu") as scanner:
+        return deep_step(scanner, taught, [lesson], minutes=60, method=SHORT)
+
+
+def test_it_learns_whole_cells_in_other_tissue(taught, deep, nest):
+    other = with_cells(nest[420:676, 420:740], UNSEEN)
+    assert ending.predict(taught, other, mpp=0.5).areas_um2.max() < 300
+    found = ending.predict(deep, other, mpp=0.5)
+    cells = found[hit(np.array(UNSEEN, float), found.xy, found.radii, 0)]
+    assert cells.classes.tolist() == ["cell"] * 2
+    assert cells.areas_um2 == pytest.approx(np.pi * 15**2, rel=0.35)
+
+
+def test_quick_deep_quick_forgets_nothing(taught, deep, patch):
+    before, after = (ending.predict(m, patch, mpp=0.5) for m in (taught, deep))
+    assert deep.class_names == [*taught.class_names, "cell"]
+    assert agreement(before, after, radius=4) > 0.8
+    assert after.counts["lymphocyte"] == pytest.approx(before.counts["lymphocyte"], rel=0.2)
+
+    # One more click refits the lymphocytes' head, from the memory that was carried over.
+    x, y = after[after.classes == "lymphocyte"].xy[0]
+    again = ending.learn(deep, patch, [(x, y, "lymphocyte")], mpp=0.5)
+    assert len(again.memory.labelled) >= len(taught.memory.labelled) + len(TAUGHT)
+    assert agreement(after, ending.predict(again, patch, mpp=0.5)) > 0.92
+    assert [step.kind for step in again.lineage[-3:]] == ["quick step", "deep step", "quick step"]
+
+
+def test_the_starting_model_is_untouched(taught, deep):
+    fresh = ending.load_model().network.for_classes(3).state_dict()["decoder.output.weight"]
+    assert taught.network.decoder.output.weight.equal(fresh)
+    assert deep.network.fingerprint != taught.network.fingerprint
+
+
+def test_a_saved_model_gives_the_same_and_knows_what_it_studied(deep, lesson, patch, tmp_path):
+    ending.save_model(deep, tmp_path / "deep.ending")
+    loaded = ending.load_model(tmp_path / "deep.ending")
+    assert loaded.id == deep.id
+    extra = lesson._replace(labels=[*lesson.labels, Label(10.0, 120.0, "stromal")])
+    with scanning(loaded.network) as scanner:
+        held = hold_out(loaded, gather(scanner, [extra]))
+    assert held.measured.tolist() == [False, False, False, True]
+    assert "deep step" in held.method
+
+
+def test_the_review_follows_a_nucleus_into_its_cell(taught, deep, lesson):
+    comparison = Comparison(taught, deep)
+    with scanning(deep.network) as scanner:
+        ((_, changes),) = comparison.scan(scanner, lesson.specimen)
+        totals = count_transitions(scanner, comparison, [lesson.specimen]).totals()
+    cells = changes[changes.after == deep.channel_of("cell")]
+    assert (cells.before != BACKGROUND).sum() >= 2
+    assert totals[Kind.SAME] > 3 * (totals[Kind.MOVED] + totals[Kind.GAINED])
+
+
+def test_cells_that_the_network_cannot_draw_call_for_a_deep_step(
+    model, deep, lesson, clicks, patch
+):
+    many = lesson._replace(labels=[*lesson.labels] * 2)
+    nuclei = Lesson(Specimen(open_slide(patch, 0.5)), [Label(*click) for click in clicks])
+    with scanning(model.network) as scanner:
+        assert gather(scanner, [many]).class_for_a_deep_step == "cell"
+        assert gather(scanner, [nuclei]).class_for_a_deep_step is None
+    with scanning(deep.network) as scanner:
+        assert gather(scanner, [many]).class_for_a_deep_step is None
+
+
+def test_the_time_budget_and_cancel_end_it(model, lesson):
+    def cancel(activity, fraction):
+        if activity.startswith("Training"):
+            raise ending.Cancelled
+
+    losses = []
+    with scanning(model.network) as scanner:
+        with pytest.raises(ending.Cancelled):
+            deep_step(scanner, model, [lesson], progress=cancel)
+        with pytest.raises(ending.EndingError, match="time budget"):
+            deep_step(scanner, model, [lesson], minutes=float("nan"))
+        with pytest.raises(ending.EndingError, match="no labelled nuclei"):
+            deep_step(scanner, model, [lesson._replace(labels=[])])
+        endless = replace(SHORT, updates=10**9)
+        deep_step(
+            scanner,
+            model,
+            [lesson],
+            minutes=0.03,
+            method=endless,
+            watch=lambda *p: losses.append(p),
+        )
+    assert losses and np.isfinite(losses).all()
+
+
+def test_in_a_project_labels_stay_and_a_deleted_one_leaves_the_memory(
+    two_class_model, tile, clicks, tmp_path
+):
+    def step(learn):
+        snapshot = project.snapshot()
+        with scanning(snapshot.model.network) as scanner:
+            project.add_step(snapshot, learn(snapshot, scanner))
+
+    with closing(Project(tmp_path / "project", two_class_model)) as project:
+        (entry,) = project.images.add([replace(ImageEntry.of_file(tile), mpp=0.5)])
+        drawn = Label(40.0, 40.0, "cell", outline=shapely.box(30, 30, 50, 50))
+        edit = project.add_labels(entry.id, [*(Label(*click) for click in clicks), drawn])
+        labels = project.labels.on(entry.id)
+        step(lambda snapshot, scanner: snapshot.learn(scanner))
+        quick = project.model
+        step(lambda s, scanner: s.learn_deeply(scanner, 0.01, lambda *_: None, lambda *_: None))
+        assert sorted(project.model.memory.labelled.label_id) == sorted(edit.added)
+        project.add_labels(entry.id, [], replacing=edit.added[:1])
+        step(lambda snapshot, scanner: snapshot.learn(scanner))
+        assert sorted(project.model.memory.labelled.label_id) == sorted(edit.added[1:])
+        assert not np.isin(project.model.memory.tissue.keys, quick.memory.tissue.keys).any()
+        latest = project.model.id
+
+    with closing(Project(tmp_path / "project")) as project:
+        assert project.labels.on(entry.id) == labels[1:]
+        assert (project.model.id, len(project.model.studied)) == (latest, len(labels))
+        project.versions.keep(2)
+        assert project.model.id == quick.id
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_on_a_gpu_it_learns_and_hands_the_memory_back(model, lesson):
+    with scanning(model.network, "cuda") as scanner:
+        deep = deep_step(scanner, model, [lesson], method=SHORT)
+    assert next(deep.network.parameters()).device.type == "cpu"
+    assert ending.predict(deep, lesson.specimen.slide, device="cuda").counts["cell"] >= 2

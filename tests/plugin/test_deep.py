@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import shapely
+from qtpy.QtCore import Qt
+
+from napari_ending.plugin.state.outlining import Tool
+from tests.helpers import read_csv
+
+CTRL = Qt.KeyboardModifier.ControlModifier
+
+
+@pytest.fixture
+def artist(user, tile):
+    user.open(tile)
+    user.add_class("cell")
+    user.press(user.widget.learning.deep)
+    return user
+
+
+def draw(user, tool, *points):
+    user.press(user.widget.deep.tools[tool])
+    user.drag(*points)
+    return user.project.labels.on(1)
+
+
+def circle(x, y, radius=16):
+    return shapely.get_coordinates(shapely.Point(x, y).buffer(radius, quad_segs=3))
+
+
+def test_outline_split_merge_delete_and_undo(artist, tmp_path):
+    view = artist.viewer.scene.camera.center
+    (whole,) = draw(artist, Tool.OUTLINE, *circle(100, 100))
+    assert artist.viewer.scene.camera.center == view, "the pen does not pan"
+    assert whole.outline.area == pytest.approx(np.pi * 16**2, rel=0.1)
+    assert artist.inked("Your outlines") > 0
+
+    halves = draw(artist, Tool.SPLIT, (100, 82), (100, 118))
+    assert sum(whole.outline.contains(shapely.Point(h.x, h.y)) for h in halves) == 2
+    artist.key(Qt.Key.Key_Z, CTRL)
+    assert artist.project.labels.on(1) == [whole]
+    artist.key(Qt.Key.Key_Z, CTRL | Qt.KeyboardModifier.ShiftModifier)
+    merged = [n for n in draw(artist, Tool.MERGE, (94, 100), (106, 100)) if n.outline.area > 600]
+    assert len(merged) == 1
+
+    artist.press(artist.widget.deep.tools[Tool.CLICK])
+    artist.key(Qt.Key.Key_3)
+    artist.click(108, 104)
+    relabelled = artist.project.labels.on(1)[-1]
+    assert (relabelled.name, relabelled.outline) == ("stromal", merged[0].outline)
+
+    artist.app.exporting.one_file(tmp_path / "out.csv")
+    artist.settle()
+    rows = read_csv(tmp_path / "out.csv")
+    (inside,) = [r for r in rows if np.hypot(float(r["x"]) - 100, float(r["y"]) - 100) < 14]
+    assert float(inside["area_um2"]) == pytest.approx(relabelled.outline.area / 4, rel=0.05)
+    assert relabelled not in draw(artist, Tool.DELETE, (100, 100), (101, 101))
+
+
+def test_the_model_s_outlines_can_be_split_and_deleted(artist, patch_nuclei):
+    (x, y), other = patch_nuclei.xy[np.argsort(-patch_nuclei.areas_um2)[:2]]
+    assert not draw(artist, Tool.SPLIT, (x, y), (x + 1, y + 1))
+    assert "right across" in artist.notice
+    pieces = draw(artist, Tool.SPLIT, (x - 18, y), (x + 18, y))
+    assert len(pieces) >= 2 and {piece.name for piece in pieces} == {"cell"}
+    assert draw(artist, Tool.DELETE, other, other + 1)[-1].name == "not a nucleus"
+    artist.press(artist.widget.learning.deep)
+    assert artist.app.outlining.tool == Tool.CLICK
+
+
+def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot):
+    page, learning, start = artist.widget.deep, artist.widget.learning, artist.project.model
+    for x in range(40, 290, 50):
+        labels = draw(artist, Tool.OUTLINE, *circle(x, 120))
+    artist.press(page.complete)
+    artist.drag((10, 90), (300, 150))
+    assert [region.is_fully_labelled for region in artist.app.browser.regions] == [True]
+    artist.press(learning.learn)
+    assert "Try a deep step" in artist.widget.banner.next_step.text()
+    quick = artist.project.model
+
+    artist.press(learning.deep)
+    artist.press(page.start, settle=False)
+    qtbot.waitUntil(lambda: len(artist.app.history.losses) > 2, timeout=60_000)
+    assert not page.plot.grab().isNull()
+    artist.press(learning.cancel)
+    assert artist.project.model.id == quick.id
+
+    page.minutes.setValue(0.1)
+    artist.press(page.start)
+    assert artist.project.model.network.fingerprint != start.network.fingerprint
+    assert artist.project.labels.on(1) == labels
+    assert artist.widget.changes.isVisible() and artist.widget.changes.table.rowCount() > 1
+    assert artist.inked("Old classes") > 0
+    artist.press(learning.discard)
+    assert artist.project.model.id == quick.id
