@@ -27,7 +27,7 @@ from tests.helpers import agreement
 CELL_RADIUS_PX = 30
 """30 µm across."""
 TAUGHT, UNSEEN = [(60, 60), (250, 70), (150, 190)], [(70, 180), (230, 170)]
-SHORT = Method(updates=70, batch=4, learning_rate=2e-3)
+SHORT = Method(updates=70, batch=4)
 
 
 def with_cells(tissue, centres):
@@ -35,7 +35,7 @@ def with_cells(tissue, centres):
     y, x = np.indices(tissue.shape[:2]) + 0.5
     pixels = tissue.copy()
     for cx, cy in centres:
-        inside = np.hypot(x - cx, y - cy) < CELL_RADIUS_PX
+        inside = (np.hypot(x - cx, y - cy) < CELL_RADIUS_PX) & (tissue[..., 1] > 80)
         pixels[inside] = 0.35 * pixels[inside] + (110, 90, 25)
     return pixels
 

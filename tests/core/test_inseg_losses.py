@@ -77,7 +77,7 @@ def test_local_pod_equals_the_definition_cell_by_cell(seed, side):
         return torch.cat([c.square().mean(axis).flatten(1) for c in cells for axis in (2, 3)], 1)
 
     expected = (phi(student) - phi(teacher)).norm(dim=1).mean()
-    assert local_pod([student], [teacher]) == pytest.approx(expected, rel=1e-4)
+    assert float(local_pod([student], [teacher])) == pytest.approx(float(expected), rel=1e-4)
 
 
 def test_fusion_mixes_all_but_the_new_rows():

@@ -7,6 +7,7 @@ old heads do.
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +28,13 @@ from napari_ending.core.progress import Progress, silent, track
 # Weights are in labels: the whole tissue sample counts for as much as this many of them.
 _TEACHING = {"tissue": 500.0, "step_one": 30.0, "ridge": 0.25}
 _CORRECTING = {"tissue": 30.0, "step_one": 30.0, "ridge": 0.1}
+
+
+class _Settled(NamedTuple):
+    targets: Tensor
+    """For each nucleus of the memory's tissue. A row is all zeros where nothing is settled."""
+    channels: set[int]
+    """Those being taught."""
 
 
 def quick_step(
@@ -66,25 +74,25 @@ def quick_step(
 
 def _settled(
     heads: Heads, memory: Memory, evidence: Evidence, channels: dict[str, int]
-) -> Tensor | None:
-    """Targets for the memory's tissue where it is fully labelled, and rows of zeros elsewhere.
+) -> _Settled | None:
+    """In a fully labelled region, a nucleus without a label is of no class that is being taught.
 
-    There, a nucleus without a label is of no class that is being taught, and keeps its
-    pseudo-label among the others.
+    It keeps its pseudo-label among the others.
     """
     if not evidence.settled:
         return None
     names = [label.name for label in evidence.labels]
     known = evidence.settled | dict(zip(evidence.keys.tolist(), names, strict=True))
     targets = heads.probabilities(memory.tissue.prototypes)
-    targets[:, [channels[class_key(name)] for name in set(names)]] = 0
+    labelled = {channels[class_key(name)] for name in set(names)}
+    targets[:, sorted(labelled)] = 0
     targets[:, UNSEEN] += 1 - targets.sum(1)
     for row, key in zip(targets, memory.tissue.keys.tolist(), strict=True):
         if key not in evidence.settled:
             row.zero_()
         elif name := known[key]:
             row.zero_()[channels[class_key(name)]] = 1
-    return targets
+    return _Settled(targets, labelled)
 
 
 def refit(
@@ -92,12 +100,14 @@ def refit(
     before: Memory,
     memory: Memory,
     progress: Progress = silent,
-    settled: Tensor | None = None,
+    settled: _Settled | None = None,
 ) -> Heads:
     """Bring `heads`, which were fitted to `before`, into line with `memory`."""
     added, removed = _only_in(memory, before), _only_in(before, memory)
     named = {*added.channel.tolist(), *removed.channel.tolist()}
     first = set(heads.first_channel.tolist())
+    if settled:
+        named |= settled.channels - first
     if named & first:
         heads = replace(heads, correction=_fit_corrections(heads, memory))
     taught = (set(range(heads.channels)) - first) | set(heads.taught_channel.tolist())
@@ -106,7 +116,7 @@ def refit(
     scores = heads.probabilities(added.prototypes)
     renewable = taught & {*memory.labelled.channel.tolist()}
     touched = {c for c in renewable if c in named or (scores[:, c] > 0.25).any()}
-    stale = taught if len(removed) else renewable if settled is not None else touched
+    stale = taught if len(removed) else touched
     return _fit_taught(heads, memory, sorted(stale), settled, progress)
 
 
@@ -129,7 +139,7 @@ def _fit_corrections(heads: Heads, memory: Memory) -> Tensor:
 
 
 def _fit_taught(
-    heads: Heads, memory: Memory, stale: list[int], settled: Tensor | None, progress: Progress
+    heads: Heads, memory: Memory, stale: list[int], settled: _Settled | None, progress: Progress
 ) -> Heads:
     """Replace the heads of the `stale` channels. A class with no labels left has no head."""
     keep = ~torch.isin(heads.taught_channel, torch.tensor(stale, dtype=torch.long))
@@ -153,9 +163,9 @@ def _fit_taught(
         targets[: len(labelled), column] = torch.from_numpy(labelled.channel == channel)
         if len(memory.tissue):
             targets[tissue, column] = membership(heads, labelled, channel, inputs[tissue])
-    if settled is not None:
-        known = settled.any(1)
-        targets[tissue][known, 1:], weight[tissue][known] = settled[known][:, fresh], 1
+    if settled:
+        known = settled.targets.any(1)
+        targets[tissue][known, 1:], weight[tissue][known] = settled.targets[known][:, fresh], 1
     targets /= targets.sum(1, keepdim=True).clamp(min=1)
     targets[:, 0] = 1 - targets.sum(1)
 

@@ -22,5 +22,5 @@ class Method:
     updates: int = 1500
     """Training ends after this many, or when its time is up."""
     batch: int = 8
-    learning_rate: float = 1e-3
+    learning_rate: float = 2e-3
     seed: int = 0

@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 _BEFORE_FUSION = 0.75
 _CLASSIFIER_BATCHES = 6
+_LEAST_UPDATES = 4
 _LEAST_TRAINING = 0.5
 """Training has this share of the budget, however long the tissue took to read."""
 
@@ -99,7 +100,8 @@ def _train(
     def run(first: float, last: float, activity: str) -> None:
         nonlocal updates
         while True:
-            done = max((updates + 0.5) / method.updates, (time.monotonic() - began) / seconds)
+            spent = min((time.monotonic() - began) / seconds, updates / _LEAST_UPDATES)
+            done = max((updates + 0.5) / method.updates, spent)
             if done >= last:
                 return
             phase = max(done - first, 0) / (last - first)
