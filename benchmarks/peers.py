@@ -104,4 +104,4 @@ def _paint(image, found, values):
 def _measurements(image, found):
     xy, radii = map(torch.from_numpy, _scaled(found))
     rgb = torch.from_numpy(_pixels(image.specimen.slide))[None].float()
-    return measure(rgb, Proposals(xy, radii, xy, xy)).numpy()
+    return measure(rgb, Proposals(xy, radii, xy)).numpy()

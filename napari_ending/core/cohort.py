@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from napari_ending.core.device import Device
+from napari_ending.core.device import Device, choose_device
 from napari_ending.core.digests import digest_of
 from napari_ending.core.errors import EndingError, plain_words
 from napari_ending.core.exchange.export import (
@@ -23,12 +23,14 @@ from napari_ending.core.images.identity import image_digest, image_stamp
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import distinct_names
 from napari_ending.core.model import Model
+from napari_ending.core.parallel import in_parallel
 from napari_ending.core.prediction import stream_nuclei
-from napari_ending.core.progress import Progress, part, silent
+from napari_ending.core.progress import Progress, part, silent, track
 from napari_ending.core.regions import to_count
 from napari_ending.core.scanner import Specimen, scanning
 
 _RECORDS = ".finished"
+_SMALL_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,25 @@ def predict_cohort(
         outcomes = list(_on_cluster(scheduler, model, jobs, device, progress))
         outcomes.sort(key=lambda outcome: outcome.job.name)
     else:
-        outcomes = [
-            run_job(job, model, device, part(progress, index, len(jobs)))
-            for index, job in enumerate(jobs)
-        ]
+        outcomes = list(_here(model, jobs, choose_device(device), progress))
     write_cohort_table(folder, [result for _, result in outcomes if isinstance(result, Summary)])
     return outcomes
+
+
+def _here(model: Model, jobs: list[Job], device: Device, progress: Progress) -> Iterator[Outcome]:
+    """Small images share the cores among them. A slide shares them among its own tiles."""
+    if len(jobs) > 2 and device.torch.type == "cpu" and all(map(_is_small, jobs)):
+        outcomes = in_parallel(lambda job: run_job(job, model, device), jobs)
+        for _, outcome in zip(track(jobs, "Finding nuclei", progress), outcomes, strict=True):
+            yield outcome
+    else:
+        for index, job in enumerate(jobs):
+            yield run_job(job, model, device, part(progress, index, len(jobs)))
+
+
+def _is_small(job: Job) -> bool:
+    is_slide = job.image.suffix.lower() not in (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+    return not is_slide and job.image.is_file() and job.image.stat().st_size < _SMALL_BYTES
 
 
 def run_job(job: Job, model: Model, device: str | Device, progress: Progress = silent) -> Outcome:

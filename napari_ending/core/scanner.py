@@ -1,12 +1,12 @@
 """Running the frozen network over a slide: pixels in, candidate nuclei out."""
 
-import copy
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import lru_cache, partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -18,8 +18,10 @@ from napari_ending.core.device import Device, choose_device
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Box, Slide
 from napari_ending.core.images.tiling import Grid, Tile
+from napari_ending.core.network.folding import folded
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.prototypes import Described, describe
+from napari_ending.core.parallel import in_parallel
 from napari_ending.core.progress import Progress, silent, track
 
 _GPU_BATCH = 8
@@ -39,6 +41,14 @@ class Specimen:
 
     slide: Slide
     cache: Cache | None = field(default_factory=dict[str, Candidates])
+
+
+class _Piece(NamedTuple):
+    rgb: Pixels
+    """Empty for glass."""
+    window: Box
+    own: Box | None
+    """The part of `rgb` whose nuclei are wanted. The rest is context."""
 
 
 @contextmanager
@@ -93,9 +103,8 @@ class Scanner:
         """A candidate at each click, whether or not the decoder sees a nucleus there."""
         grid = self.grid(slide)
         local = torch.tensor(clicks / grid.shrink - window[:2], dtype=torch.float32)
-        rgb = slide.read(window, grid.shrink)
-        (described,) = self.device.attempt(lambda _: self._run([rgb], local))
-        return _place(described, grid, window)
+        piece = _Piece(slide.read(window, grid.shrink), window, own=None)
+        return self.device.attempt(lambda _: self._run(grid, [piece], local))[0]
 
     def unload(self) -> None:
         self._on_gpu = None
@@ -104,46 +113,59 @@ class Scanner:
         return f"{self.network.fingerprint[:12]}_{row}_{column}"
 
     def _compute(self, grid: Grid, tiles: list[Tile]) -> Iterator[Candidates]:
-        size = 1 if self.device.torch.type == "cpu" else _GPU_BATCH
         boxes = [grid.box(tile) for tile in tiles]
-        groups = [boxes[start : start + size] for start in range(0, len(boxes), size)]
-        with ThreadPoolExecutor(size) as readers:  # Each group is read while the last one runs.
-            reads = (readers.map(grid.read, map(grid.window, group)) for group in groups)
+        if self.device.torch.type == "cpu":
+            yield from in_parallel(lambda b: self._run_all(grid, [_read(grid, b)])[0], boxes)
+            return
+        groups = [boxes[start : start + _GPU_BATCH] for start in range(0, len(boxes), _GPU_BATCH)]
+        with ThreadPoolExecutor(_GPU_BATCH) as readers:  # Each group is read as the last one runs.
+            reads = (readers.map(partial(_read, grid), group) for group in groups)
             upcoming = next(reads, iter([]))
-            for group in groups:
-                pixels, upcoming = list(upcoming), next(reads, iter([]))
-                results = self._run_all([rgb for rgb in pixels if rgb is not None])
-                for box, rgb in zip(group, pixels, strict=True):
-                    if rgb is None:
-                        yield Candidates.none(self.network.width)
-                    else:
-                        yield _place(next(results), grid, grid.window(box), owner=box)
+            for _ in groups:
+                pieces, upcoming = list(upcoming), next(reads, iter([]))
+                yield from self._run_all(grid, pieces)
 
-    def _run_all(self, images: list[Pixels]) -> Iterator[Described]:
-        for _, group in itertools.groupby(images, np.shape):
+    def _run_all(self, grid: Grid, pieces: list[_Piece]) -> list[Candidates]:
+        found: list[Candidates] = []
+        for shape, group in itertools.groupby(pieces, lambda piece: piece.rgb.shape):
             alike = list(group)
-            while alike:
-                done = self.device.attempt(lambda n, a=alike: self._run(a[:n]), len(alike))  # type: ignore[misc]
-                alike = alike[len(done) :]
-                yield from done
+            while all(shape) and alike:
+                done = self.device.attempt(lambda n, a=alike: self._run(grid, a[:n]), len(alike))  # type: ignore[misc]
+                found, alike = found + done, alike[len(done) :]
+            found += [Candidates.none(self.network.width)] * len(alike)
+        return found
 
     @torch.inference_mode()
-    def _run(self, images: list[Pixels], clicks: Tensor | None = None) -> list[Described]:
+    def _run(
+        self, grid: Grid, pieces: list[_Piece], clicks: Tensor | None = None
+    ) -> list[Candidates]:
         device = self.device.torch
         if device.type == "cpu":
             self.unload()
         elif self._on_gpu is None:
-            self._on_gpu = copy.deepcopy(self.network).to(device)
-        rgb = torch.from_numpy(np.stack(images)).to(device).permute(0, 3, 1, 2)
-        return describe(self._on_gpu or self.network, rgb, clicks)
+            self._on_gpu = folded(self.network, device)
+        rgb = torch.from_numpy(np.stack([piece.rgb for piece in pieces])).to(device)
+        network, boxes = self._on_gpu or _on_cpu(self.network), [piece.own for piece in pieces]
+        described = describe(network, rgb.permute(0, 3, 1, 2), boxes, clicks)
+        return [_place(one, grid, p.window) for one, p in zip(described, pieces, strict=True)]
 
 
-def _place(described: Described, grid: Grid, window: Box, owner: Box | None = None) -> Candidates:
-    """From a window's pixels to the slide's, keeping the candidates that `owner` holds."""
-    xy, radii, anchor, prototypes = (tensor.numpy() for tensor in described)
+@lru_cache(maxsize=3)
+def _on_cpu(network: Network) -> Network:
+    return folded(network, torch.device("cpu"))
+
+
+def _read(grid: Grid, box: Box) -> _Piece:
+    rgb = grid.read(window := grid.window(box))
+    return _Piece(
+        np.empty(0, np.uint8) if rgb is None else rgb,
+        window,
+        Box(*np.subtract(box, window[:2] * 2).tolist()),
+    )
+
+
+def _place(described: Described, grid: Grid, window: Box) -> Candidates:
+    """From a window's pixels to the slide's."""
+    xy, radii, prototypes = (tensor.numpy() for tensor in described)
     xy = ((xy + np.array(window[:2])) * grid.shrink).clip(0, np.array(grid.slide.size) - 0.01)
-    found = Candidates(xy, (radii * grid.shrink).astype(np.float16), prototypes)
-    if owner is None:
-        return found
-    anchor = anchor + window[:2]
-    return found[((anchor >= owner[:2]) & (anchor < owner[2:])).all(1)]
+    return Candidates(xy, (radii * grid.shrink).astype(np.float16), prototypes)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
+import orjson
 import shapely
 from shapely.affinity import translate
 from shapely.geometry import shape
@@ -23,9 +24,8 @@ _NUCLEI = {"cell", "detection", "pathcellobject", "pathdetectionobject"}
 _NOT_NUCLEI = {"tile", "pathtileobject", "tmacore", "tma_core", "tmacoreobject"}
 _OPENING = '{"type":"FeatureCollection","napari-ending":'
 _FEATURE = (
-    '{"type":"Feature","geometry":{"type":"Polygon","coordinates":[['
-    + ",".join(["[%.2f,%.2f]"] * (RAYS + 1))
-    + ']]},"properties":{"objectType":"detection","classification":%s,'
+    '{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[[%s]]]},'
+    '"properties":{"objectType":"detection","classification":%s,'
     '"measurements":{"id":%d,"confidence":%.3f,"labelled":%d}}}'
 )
 
@@ -88,19 +88,22 @@ class GeoJSONWriter:
         file.write(f'{_OPENING}{about},"features":[')
 
     def write(self, first_id: int, nuclei: Nuclei) -> None:
+        if not len(nuclei):
+            return
         classes = [_classification(c) for c in nuclei.channels]
         rings = nuclei.outlines[:, np.arange(RAYS + 1) % RAYS] - self._origin
+        # Printing the vertices is most of the work, so all are printed in one call and cut apart.
+        text = orjson.dumps(np.ascontiguousarray(rings.round(2)), option=orjson.OPT_SERIALIZE_NUMPY)
         rows = zip(
-            rings.reshape(len(nuclei), 2 * (RAYS + 1)).tolist(),
-            nuclei.channel.tolist(),
+            text[3:-3].decode().split("]],[["),
+            map(classes.__getitem__, nuclei.channel.tolist()),
+            range(first_id, first_id + len(nuclei)),
             nuclei.confidence.tolist(),
             nuclei.labelled.tolist(),
             strict=True,
         )
-        for number, (ring, channel, confidence, labelled) in enumerate(rows, first_id):
-            self._file.write(self._separator)
-            self._file.write(_FEATURE % (*ring, classes[channel], number, confidence, labelled))
-            self._separator = ",\n"
+        self._file.write(self._separator + ",\n".join(map(_FEATURE.__mod__, rows)))
+        self._separator = ",\n"
 
     def finish(self) -> None:
         self._file.write("\n]}\n")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_ending.core.network.config import NetworkConfig
-from napari_ending.core.network.layers import conv_block, sliding_mean
+from napari_ending.core.network.layers import ConvBlock, sliding_mean
 
 
 class Features(NamedTuple):
@@ -29,11 +29,11 @@ class ASPP(nn.Module):
         width = config.aspp_width
         self.window = config.context_window
         self.branches = nn.ModuleList(
-            [conv_block(inputs, width, 1)]
-            + [conv_block(inputs, width, 3, rate) for rate in config.aspp_rates]
+            [ConvBlock(inputs, width, 1)]
+            + [ConvBlock(inputs, width, 3, rate) for rate in config.aspp_rates]
         )
-        self.pooled = conv_block(inputs, width, 1)
-        self.project = conv_block(width * (len(self.branches) + 1), config.context_width, 1)
+        self.pooled = ConvBlock(inputs, width, 1)
+        self.project = ConvBlock(width * (len(self.branches) + 1), config.context_width, 1)
 
     def forward(self, top: Tensor) -> Tensor:
         pooled = sliding_mean(self.pooled(top), self.window)

@@ -27,14 +27,14 @@ class Masks(NamedTuple):
 def masked_mean(features: Tensor, stride: int, masks: Masks) -> Tensor:
     """(batch, channels, rows, columns) to (masks, channels), bilinear and clamped at edges."""
     _, channels, rows, columns = features.shape
-    position = masks.xy / stride - 0.5
+    # The points come last in every array, since torch is slow over a short last axis.
+    position = masks.xy.permute(2, 0, 1).contiguous() / stride - 0.5
     corner = position.floor()
-    cell = torch.stack([corner, corner + 1], -1).long()
-    share = torch.stack([1 - (position - corner), position - corner], -1)
-    x = cell[:, :, 0, None, :].clamp(0, columns - 1)
-    y = cell[:, :, 1, :, None].clamp(0, rows - 1)
-    index = (masks.image.view(-1, 1, 1, 1) * rows + y) * columns + x
-    weight = share[:, :, 0, None, :] * share[:, :, 1, :, None] * masks.weight[..., None, None]
+    cell = torch.stack([corner, corner + 1], 2).int()
+    across, down = torch.stack([1 - (position - corner), position - corner], 2)
+    x, y = cell[0, :, None].clamp(0, columns - 1), cell[1, :, :, None].clamp(0, rows - 1)
+    index = (masks.image.int().view(-1, 1, 1, 1) * rows + y) * columns + x
+    weight = across[:, None] * (down * masks.weight[:, None])[:, :, None]
     table = features.permute(0, 2, 3, 1).reshape(-1, channels).float()
     return F.embedding_bag(
         index.flatten(1), table, per_sample_weights=weight.flatten(1), mode="sum"

@@ -48,26 +48,30 @@ def _stains(rgb: Tensor, proposals: Proposals) -> Tensor:
     radii = proposals.radii[:, None]
     inner = radii * radii.new_tensor(_INSIDE)[:, None]
     outer = radii + radii.new_tensor(_OUTSIDE_PX)[:, None]
-    xy = rings(proposals, torch.cat([inner, outer], 1), slice(None, None, 2))
-    grid = 2 * xy.flatten(1, 2)[None] / xy.new_tensor(rgb.shape[:1:-1]) - 1
-    pixels = F.grid_sample(rgb, grid, padding_mode="reflection", align_corners=False)[0].permute(
-        1, 2, 0
-    )
-    stains = (optical_density(pixels) @ STAIN_VECTORS.inverse().to(xy)).unflatten(1, xy.shape[1:3])
+    xy = rings(proposals, torch.cat([inner, outer], 1), slice(None, None, 2)).permute(1, 2, 0, 3)
+    grid = 2 * xy.flatten(0, 1)[None] / xy.new_tensor(rgb.shape[:1:-1]) - 1
+    pixels = F.grid_sample(rgb, grid, padding_mode="reflection", align_corners=False)[0]
+    # (stain, ring, ray, nucleus): with nuclei last, every reduction runs over whole rows.
+    stains = STAIN_VECTORS.inverse().T.to(xy) @ optical_density(pixels).flatten(1)
+    stains = stains.view(3, *xy.shape[:3])
     nucleus, near, far = stains[:, :4].flatten(1, 2), stains[:, 4:6].flatten(1, 2), stains[:, 6]
     core, rim = stains[:, :2].mean((1, 2)), stains[:, 3].mean(1)
     grain = (stains[:, 1:4] - stains[:, 1:4].roll(1, 2)).abs().mean((1, 2))
+
+    def log_variance(values: Tensor) -> Tensor:
+        squares = (values - values.mean(1, keepdim=True)).square_().sum(1)
+        return (squares / (values.shape[1] - 1) + 1e-4).log()
+
     return torch.cat(
         [
             nucleus.mean(1),
-            (nucleus.var(1) + 1e-4).log(),
+            log_variance(nucleus),
             (grain + 1e-2).log(),
             core - rim,
             nucleus.amax(1) - nucleus.mean(1),
             nucleus.amin(1) - nucleus.mean(1),
             near.mean(1),
-            (near.var(1) + 1e-4).log(),
+            log_variance(near),
             near.mean(1) - far.mean(1),
-        ],
-        1,
-    )
+        ]
+    ).T

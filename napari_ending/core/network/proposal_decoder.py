@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from napari_ending.core.network.backbone import Features
-from napari_ending.core.network.layers import conv_block
+from napari_ending.core.network.layers import ConvBlock
 
 MAP_STRIDE = 2
 """Pixels of the network's input to one cell of the maps."""
@@ -40,14 +40,14 @@ class ProposalDecoder(nn.Module):
         self.lateral = nn.ModuleList(nn.Conv2d(inputs, width, 1) for inputs in widths)
         self.merge = nn.ModuleList(
             [
-                nn.Sequential(conv_block(width, width), conv_block(width, width * 3 // 4)),
-                conv_block(width, width),
-                conv_block(width, width, 1),
+                nn.Sequential(ConvBlock(width, width), ConvBlock(width, width * 3 // 4)),
+                ConvBlock(width, width),
+                ConvBlock(width, width, 1),
             ]
         )
         self.upsample = nn.ConvTranspose2d(width * 3 // 4, _DETAIL_WIDTH, upscale, upscale)
         self.detail = nn.Conv2d(3, _DETAIL_WIDTH, 2 * MAP_STRIDE, MAP_STRIDE, MAP_STRIDE // 2)
-        self.refine = conv_block(_DETAIL_WIDTH, _DETAIL_WIDTH)
+        self.refine = ConvBlock(_DETAIL_WIDTH, _DETAIL_WIDTH)
         self.output = nn.Conv2d(_DETAIL_WIDTH, 4, 1)
 
     def forward(self, pixels: Tensor, features: Features) -> Tensor:
@@ -55,8 +55,8 @@ class ProposalDecoder(nn.Module):
         merged = self.lateral[3](features.f4)
         for level in (2, 1, 0):
             lateral = self.lateral[level](features[level])
-            merged = self.merge[level](lateral + F.interpolate(merged, lateral.shape[-2:]))
-        return self.refine(F.relu(self.upsample(merged) + self.detail(pixels)))
+            merged = self.merge[level](lateral.add_(F.interpolate(merged, lateral.shape[-2:])))
+        return self.refine(self.detail(pixels).add_(self.upsample(merged)).relu_())
 
     def maps(self, decoded: Tensor) -> Tensor:
         """The channels of `ProposalMaps`, stacked."""

@@ -6,12 +6,15 @@ the foreground does or where the votes turn to another candidate: that parts tou
 The threshold is generous, since the background head can reject a candidate but not add one.
 """
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_ending.core.images.slide import Box
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE, ProposalMaps
 from napari_ending.core.outlines import DIRECTIONS, MAX_RADIUS_PX, RAYS
 
@@ -42,68 +45,82 @@ class Proposals(NamedTuple):
     """(n, 2) centres, in input pixels from the corner."""
     radii: Tensor
     """(n, RAYS), in input pixels."""
-    anchor: Tensor
-    """(n, 2): the peak that each candidate grew from. It decides which tile owns the candidate."""
     strength: Tensor
-    """(n, 3): the centre map, the votes and the foreground at that peak, each from 0 to 1."""
+    """(n, 3): the centre map, the votes and the foreground at each one's peak, each from 0 to 1."""
 
 
-def propose(maps: Tensor, clicks: Tensor | None = None) -> Proposals:
+def propose(maps: Tensor, clicks: Tensor | None = None, box: Box | None = None) -> Proposals:
     """Candidates in one image's stacked maps, (1, 4, rows, columns).
 
-    With `clicks`, (n, 2), the result is instead one candidate at each click.
+    With `box`, only those whose peak lies in it. With `clicks`, (n, 2), one at each click instead.
     """
-    centre, foreground, offset = split = ProposalMaps.split(maps)
+    split = ProposalMaps.split(maps.contiguous())
     rows, columns = maps.shape[-2:]
-    axes = (torch.arange(n, device=maps.device) for n in (columns, rows))
-    cells = (torch.stack(torch.meshgrid(*axes, indexing="xy")) + 0.5) * MAP_STRIDE
-    pointed_at = (cells + offset[0]).permute(1, 2, 0)
-    inside = foreground[0, 0].sigmoid()
-    evidence = torch.stack([centre[0, 0].sigmoid(), _votes(pointed_at, inside), inside], -1)
+    centre, inside = split.centre[0, 0].sigmoid(), split.foreground[0, 0].sigmoid()
+    votes = _votes(split.offset[0], inside)
+    y, x = _one_for_each_cell(*_peaks(centre, votes), split).T
+    anchor = (torch.stack([x, y], 1) + 0.5) * MAP_STRIDE
+    centres = anchor + split.offset[0][:, y, x].T
+    if clicks is not None:
+        centres, anchor = torch.cat([clicks, centres]), clicks
+    wanted = torch.arange(len(anchor), device=maps.device)
+    if box:
+        low, high = anchor.new_tensor(box).view(2, 2)
+        wanted = wanted[((anchor >= low) & (anchor < high)).all(1)]
 
-    score = evidence[..., 0] ** (1 - _VOTE_SHARE) * evidence[..., 1] ** _VOTE_SHARE
-    y, x = _one_for_each_cell(_peaks(score), score, split).T
-    centres, anchor, strength = pointed_at[y, x], cells[:, y, x].T, evidence[y, x]
-    if clicks is None:
-        return Proposals(centres, _measure_rays(maps, centres), anchor, strength)
-    radii = _measure_rays(maps, torch.cat([clicks, centres]))[: len(clicks)]
-    # Where the decoder sees nothing, a disc of a small nucleus's size stands in.
-    radii[radii.mean(1) < _MISSED_RADIUS_PX / 2] = _MISSED_RADIUS_PX
-    return Proposals(clicks, radii, clicks, evidence.flatten(0, 1)[_cell(clicks, rows, columns)])
-
-
-def _cell(xy: Tensor, rows: int, columns: int) -> Tensor:
-    x, y = (xy / MAP_STRIDE).long().unbind(-1)
-    return y.clamp(0, rows - 1) * columns + x.clamp(0, columns - 1)
+    radii, cell = _measure_rays(split, centres, wanted), _cell(anchor[wanted].T, rows, columns)
+    if clicks is not None:
+        # Where the decoder sees nothing, a disc of a small nucleus's size stands in.
+        radii[radii.mean(1) < _MISSED_RADIUS_PX / 2] = _MISSED_RADIUS_PX
+    strength = [centre.take(cell), _saturated(votes.take(cell)), inside.take(cell)]
+    return Proposals(centres[wanted], radii, torch.stack(strength, 1))
 
 
-def _votes(pointed_at: Tensor, inside: Tensor) -> Tensor:
+def _cell(xy: Iterable[Tensor], rows: int, columns: int) -> Tensor:
+    """The flat index of the cell at each x and y, which come as two tensors."""
+    column, row = (
+        (at / MAP_STRIDE).clamp_(0, side - 1).int()
+        for at, side in zip(xy, (columns, rows), strict=True)
+    )
+    return column.add_(row, alpha=columns).long()
+
+
+def _votes(offset: Tensor, inside: Tensor) -> Tensor:
     rows, columns = inside.shape
-    voters = inside > 0.2
-    cell = _cell(pointed_at[voters], rows, columns)
-    votes = inside.new_zeros(rows * columns).index_add_(0, cell, inside[voters])
+    x, y = ((torch.arange(n, device=inside.device) + 0.5) * MAP_STRIDE for n in (columns, rows))
+    cell = _cell((offset[0] + x, offset[1] + y[:, None]), rows, columns)
+    votes = torch.bincount(cell.flatten(), F.threshold(inside, 0.2, 0).flatten(), rows * columns)
     padded = F.pad(votes.view(rows, columns), (2, 2, 2, 2))
     for _ in range(2):  # A binomial blur, of standard deviation one cell.
-        padded = padded[:-2] + 2 * padded[1:-1] + padded[2:]
-        padded = padded[:, :-2] + 2 * padded[:, 1:-1] + padded[:, 2:]
-    return 1 - (padded / (-256 * _VOTES_OF_A_NUCLEUS)).exp()
+        padded = (padded[:-2] + padded[2:]).add_(padded[1:-1], alpha=2)
+        padded = (padded[:, :-2] + padded[:, 2:]).add_(padded[:, 1:-1], alpha=2)
+    return padded / 256
 
 
-def _peaks(score: Tensor) -> Tensor:
-    padded = F.pad(score, (1, 1, 1, 1))
+def _saturated(votes: Tensor) -> Tensor:
+    return 1 - (votes / -_VOTES_OF_A_NUCLEUS).exp_()
+
+
+def _peaks(centre: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
+    """The row and column of each peak, and its height."""
+    # The logarithm of a weighted geometric mean. The floor keeps it off the slow path for zero.
+    score = (
+        centre.clamp(min=1e-9).log_().lerp_(_saturated(votes).clamp_(min=1e-9).log_(), _VOTE_SHARE)
+    )
+    padded = F.pad(score, (1, 1, 1, 1), value=-math.inf)
     highest = padded[:-2].maximum(padded[1:-1]).maximum(padded[2:])
     highest = highest[:, :-2].maximum(highest[:, 1:-1]).maximum(highest[:, 2:])
-    return ((score == highest) & (score > _THRESHOLD)).nonzero()
+    peaks = (score >= highest.clamp_(min=math.log(_THRESHOLD))).nonzero()
+    return peaks, score[peaks.unbind(1)]
 
 
-def _one_for_each_cell(peaks: Tensor, score: Tensor, maps: ProposalMaps) -> Tensor:
+def _one_for_each_cell(peaks: Tensor, height: Tensor, maps: ProposalMaps) -> Tensor:
     """The middle of a whole cell has several peaks. Only the highest of them stays."""
-    outwards = torch.from_numpy(DIRECTIONS[::4]).to(score)
+    outwards = torch.from_numpy(DIRECTIONS[::4]).to(height)
     xy = (peaks.flip(1) + 0.5) * MAP_STRIDE
-    ring = _cell(xy[:, None] + _WHOLE_CELL_PX * outwards, *score.shape)
+    ring = _cell((xy[:, None] + _WHOLE_CELL_PX * outwards).unbind(-1), *maps.centre.shape[-2:])
     inwards = -(maps.offset[0].flatten(1).T[ring] * outwards).sum(-1) > 0.15 * _WHOLE_CELL_PX
-    large = (inwards & (maps.foreground.flatten()[ring] > 0)).sum(1) >= 6
-    height = score[peaks.unbind(-1)]
+    large = (inwards & (maps.foreground.take(ring) > 0)).sum(1) >= 6
     near = (xy[large, None] - xy).norm(dim=-1) <= 1.4 * _WHOLE_CELL_PX
     return peaks[~(near & (height[large, None] > height)).any(0)]
 
@@ -112,38 +129,51 @@ def _nearest_centre(centres: Tensor, rows: int, columns: int) -> Tensor:
     """For each cell, the index of the nearest centre within reach, or `len(centres)`."""
     count, reach = len(centres), _VOTE_REACH_CELLS
     span = torch.arange(-reach, reach + 1, device=centres.device)
-    around = (centres[:, None] // MAP_STRIDE + torch.cartesian_prod(span, span) + 0.5) * MAP_STRIDE
-    distance = (around - centres[:, None]).square().sum(-1)
+    x, y = (centres.T[..., None] // MAP_STRIDE + span + 0.5) * MAP_STRIDE
+    distance = (x - centres[:, :1]).square()[:, None] + (y - centres[:, 1:]).square()[..., None]
     # One integer holds the distance and then the index, so that a minimum finds both.
-    key = (distance * 8).long() * (count + 1) + torch.arange(count, device=centres.device)[:, None]
-    nearest = key.new_full((rows * columns,), count)
-    cell = _cell(around, rows, columns).flatten()
-    return nearest.scatter_reduce_(0, cell, key.flatten(), "amin", include_self=False) % (count + 1)
+    key = (distance * 8).long().flatten(1) * (count + 1) + torch.arange(count, device=x.device)[
+        :, None
+    ]
+    cell = _cell(torch.broadcast_tensors(x[:, None], y[..., None]), rows, columns).flatten()
+    best = key.new_zeros(rows * columns).scatter_reduce_(
+        0, cell, key.flatten(), "amin", include_self=False
+    )
+    return torch.full_like(best, count).scatter_(0, cell, best.take(cell) % (count + 1))
 
 
-def _measure_rays(maps: Tensor, centres: Tensor) -> Tensor:
-    rows, columns = maps.shape[-2:]
+def _measure_rays(maps: ProposalMaps, centres: Tensor, wanted: Tensor) -> Tensor:
+    rows, columns = maps.centre.shape[-2:]
     owner = _nearest_centre(centres, rows, columns)
-    fields = maps[:, 1:].float().contiguous()
-    directions = torch.from_numpy(DIRECTIONS).to(centres)
-    extent = centres.new_tensor([columns, rows]) * MAP_STRIDE
-    length = centres.new_full((len(centres) * RAYS,), _MIN_RADIUS_PX)
-    live = torch.arange(len(length), device=centres.device)
-    carried = torch.ones_like(length)
+    fields = torch.cat([maps.foreground, maps.offset], 1)
+    width, height = columns * MAP_STRIDE, rows * MAP_STRIDE
+    # One column for each ray that is still inside its nucleus.
+    nucleus = wanted.repeat_interleave(RAYS)
+    directions = torch.from_numpy(DIRECTIONS).to(centres).repeat(len(wanted), 1)
+    rays = torch.cat([centres[nucleus], directions], 1).T.contiguous()
+    length = centres.new_full(nucleus.shape, _MIN_RADIUS_PX)
+    live, carried = torch.arange(len(length), device=length.device), torch.ones_like(length)
     for edges in _STAGES_PX:
-        steps = ((edges[1:] + edges[:-1]) / 2).to(centres)
-        nucleus = live // RAYS
-        xy = centres[nucleus] + steps[:, None, None] * directions[live % RAYS]
-        grid = 2 * xy[None] / extent - 1
-        seen = F.grid_sample(fields, grid, padding_mode="border", align_corners=False)[0]
-        vote = xy + seen[1:].permute(1, 2, 0)
-        chosen = owner[_cell(vote, rows, columns)]
-        near = (vote - centres[nucleus]).square().sum(-1) < (_VOTE_SLACK * steps[:, None]) ** 2
-        mine = (chosen == nucleus) | (near & (chosen == len(centres)))
-        mine &= ((xy >= 0) & (xy < extent)).all(-1)
+        if not len(live):
+            break
+        steps = ((edges[1:] + edges[:-1]) / 2).to(centres)[:, None]
+        x, y = rays[0].addcmul(steps, rays[2]), rays[1].addcmul(steps, rays[3])
+        grid = torch.stack([x * (2 / width) - 1, y * (2 / height) - 1], -1)
+        logit, dx, dy = F.grid_sample(fields, grid[None], "bilinear", "border", False)[0]
+        chosen = owner.take(_cell((dx.add_(x), dy.add_(y)), rows, columns))
+        miss = dx.sub_(rays[0]).square_().add_(dy.sub_(rays[1]).square_())
+        mine = (chosen == nucleus) | (
+            (chosen == len(centres)) & (miss < (_VOTE_SLACK * steps) ** 2)
+        )
+        mine &= x.minimum(y).minimum((width - x).minimum(height - y)) >= 0
         # A steep sigmoid, summed over the steps, places the edge between two of them.
-        for inside in (3 * (seen[0] - _EDGE_LOGIT)).sigmoid() * mine:
+        total = torch.zeros_like(carried)
+        for inside in logit.sub_(_EDGE_LOGIT).mul_(3).sigmoid_().mul_(mine):
             carried = carried.minimum(inside)
-            length.index_add_(0, live, carried, alpha=float(edges[1] - edges[0]))
-        live, carried = live[carried > 0.05], carried[carried > 0.05]
+            total += carried
+        length.index_add_(0, live, total, alpha=float(edges[1] - edges[0]))
+        going = (carried > 0.05).nonzero()[:, 0]
+        live, carried, nucleus, rays = (
+            t.index_select(-1, going) for t in (live, carried, nucleus, rays)
+        )
     return length.view(-1, RAYS)

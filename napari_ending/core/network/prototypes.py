@@ -1,11 +1,13 @@
 """One pass of the frozen network: pixels to proposals, and each proposal to its prototype."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from napari_ending.core.images.slide import Box
 from napari_ending.core.network.masked_mean import Masks
 from napari_ending.core.network.measurements import measure, rings
 from napari_ending.core.network.network import Network
@@ -21,26 +23,28 @@ class Described(NamedTuple):
 
     xy: Tensor
     radii: Tensor
-    anchor: Tensor
     prototypes: Tensor
 
 
-def describe(network: Network, rgb: Tensor, clicks: Tensor | None = None) -> list[Described]:
+def describe(
+    network: Network, rgb: Tensor, boxes: Sequence[Box | None] = (), clicks: Tensor | None = None
+) -> list[Described]:
     return [
-        Described(*(t.cpu() for t in (p.xy, p.radii, p.anchor, network.projection(joined))))
-        for p, joined in observe(network, rgb, clicks)
+        Described(*(t.cpu() for t in (p.xy, p.radii, network.projection(joined))))
+        for p, joined in observe(network, rgb, boxes, clicks)
     ]
 
 
 def observe(
-    network: Network, rgb: Tensor, clicks: Tensor | None = None
+    network: Network, rgb: Tensor, boxes: Sequence[Box | None] = (), clicks: Tensor | None = None
 ) -> Iterator[tuple[Proposals, Tensor]]:
-    """For each image of a batch, its proposals and the input of `Projection`."""
+    """For each image of a batch, the proposals in its box, and the input of `Projection`."""
     rows, columns = (-side % network.stride for side in rgb.shape[-2:])
-    rgb = torch.nn.functional.pad(rgb, (0, columns, 0, rows), value=255).float()
+    rgb = (F.pad(rgb, (0, columns, 0, rows), value=255) if rows or columns else rgb).float()
+    clicks = None if clicks is None else clicks.to(rgb.device)
     features, _, maps = network(rgb)
     for image in range(len(rgb)):
-        proposals = propose(maps[image, None], None if clicks is None else clicks.to(rgb.device))
+        proposals = propose(maps[image, None], clicks, boxes[image] if boxes else None)
         if not len(proposals.xy):
             yield proposals, rgb.new_empty(0, len(network.projection.mean))
             continue

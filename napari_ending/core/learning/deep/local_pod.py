@@ -21,12 +21,14 @@ def local_pod(student: Sequence[Tensor], teacher: Sequence[Tensor]) -> Tensor:
 
 
 def _strips(maps: Tensor) -> Tensor:
-    return torch.cat(
-        [
-            band.mean(axis).flatten(1)
-            for axis in (2, 3)
-            for grid in _GRIDS
-            for band in maps.tensor_split(grid, axis)
-        ],
-        1,
-    )
+    last = maps.permute(0, 2, 3, 1)
+    _, rows, columns, _ = last.shape
+    by_column = _band_means(rows).to(maps) @ last.flatten(2)
+    by_row = _band_means(columns).to(maps) @ last
+    return torch.cat([by_column.flatten(1), by_row.flatten(1)], 1)
+
+
+def _band_means(side: int) -> Tensor:
+    """(bands, side): each row averages one band of one of the grids."""
+    bands = [band for grid in _GRIDS for band in torch.eye(side).tensor_split(grid)]
+    return torch.stack([band.mean(0) for band in bands])
