@@ -14,12 +14,13 @@ MPP = 0.5
 _TILE = 256
 
 
-def mosaic(side, tissue_side=None):
+def mosaic(side, tissue_side=None, mpp=MPP):
     """A JPEG OME-TIFF, `side` pixels square, with tissue in the middle and glass around it."""
-    path = RUNS / f"mosaic-{side}.ome.tif"
+    path = RUNS / f"mosaic-{side}-{round(1000 * mpp)}nm.ome.tif"
     if path.exists():
         return path
-    tiles = [Image.open(p).resize((512, 512)) for p in find_images([DATA / "monuseg/images"])[:16]]
+    size = (round(256 / mpp),) * 2
+    tiles = [Image.open(p).resize(size) for p in find_images([DATA / "monuseg/images"])[:16]]
     quilt = np.vstack([np.hstack(tiles[row : row + 4]) for row in range(0, 16, 4)])
     margin = (side - (tissue_side or side)) / 2
     shrinks = [1, *(4**level for level in range(1, 6) if side / 4**level >= _TILE)]
@@ -27,7 +28,7 @@ def mosaic(side, tissue_side=None):
         for shrink in shrinks:
             first = {
                 "subifds": len(shrinks) - 1,
-                "metadata": {"axes": "YXS", "PhysicalSizeX": MPP, "PhysicalSizeY": MPP},
+                "metadata": {"axes": "YXS", "PhysicalSizeX": mpp, "PhysicalSizeY": mpp},
             }
             tiff.write(
                 _encoded_tiles(quilt, side // shrink, margin / shrink, shrink),

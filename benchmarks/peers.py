@@ -72,19 +72,24 @@ class Convpaint(Peer):
         clicked = list(self._clicked(user, names))
         self._model, self._classes = self._new_model(), len(names)
         self._model.train(
-            [_pixels(image.specimen.slide) for image, *_ in clicked],
-            [_paint(image, found, np.add(classes, 1)) for image, found, classes in clicked],
+            [pixels(image.specimen.slide) for image, *_ in clicked],
+            [
+                dabs(image.specimen.slide, found.xy, np.add(classes, 1))
+                for image, found, classes in clicked
+            ],
         )
 
     def _classify(self, image, found):
-        pixels = self._model.segment(_pixels(image.specimen.slide))
+        classes = self._model.segment(pixels(image.specimen.slide))
         votes = np.zeros((len(found) + 1, self._classes + 1))
-        np.add.at(votes, (_paint(image, found, np.arange(len(found)) + 1), pixels), 1)
+        np.add.at(
+            votes, (dabs(image.specimen.slide, found.xy, np.arange(len(found)) + 1), classes), 1
+        )
         return votes[1:, 1:].argmax(1)
 
 
 @cache
-def _pixels(slide):
+def pixels(slide):
     shrink = MPP / slide.mpp
     return slide.read(Box(0, 0, *slide.size_at(shrink)), shrink).transpose(2, 0, 1).copy()
 
@@ -93,15 +98,14 @@ def _scaled(found):
     return (np.float32(values * found.mpp / MPP) for values in (found.xy, found.radii))
 
 
-def _paint(image, found, values):
-    canvas = np.zeros(_pixels(image.specimen.slide).shape[1:], np.int32)
-    xy, radii = _scaled(found)
-    # Equal dabs, or large nuclei would outweigh small ones in the pixel classifier.
-    outlines.paint(canvas, xy, np.full_like(radii, DAB_PX), values)
+def dabs(slide, xy, values):
+    """Of one size, or large nuclei would outweigh small ones in the pixel classifier."""
+    canvas = np.zeros(pixels(slide).shape[1:], np.int32)
+    outlines.paint(canvas, xy * slide.mpp / MPP, np.full((len(xy), outlines.RAYS), DAB_PX), values)
     return canvas
 
 
 def _measurements(image, found):
     xy, radii = map(torch.from_numpy, _scaled(found))
-    rgb = torch.from_numpy(_pixels(image.specimen.slide))[None].float()
+    rgb = torch.from_numpy(pixels(image.specimen.slide))[None].float()
     return measure(rgb, Proposals(xy, radii, xy)).numpy()

@@ -1,0 +1,1 @@
+"""Speed, each figure beside its peer in the same run."""

@@ -1,0 +1,33 @@
+"""From starting Python to the first overlay, beside napari with the same tile and `import torch`."""
+
+import subprocess
+import sys
+
+from benchmarks.speed.clock import command, seconds
+from napari_ending.core import samples
+
+_OPEN = """
+import os, sys, time, napari
+from qtpy.QtWidgets import QApplication
+viewer = napari.Viewer()
+viewer.open(sys.argv[1], plugin="napari")
+"""
+_BARE = "import torch; QApplication.processEvents(); os._exit(0)"
+_OURS = """
+viewer.window.add_plugin_dock_widget("napari-ending", "Teach a nucleus class")
+while "Old classes" not in viewer.layers or viewer.layers["Old classes"].data.size == 4:
+    QApplication.processEvents()
+    time.sleep(0.002)
+QApplication.processEvents()
+os._exit(0)
+"""
+
+
+def measure():
+    def launch(script):
+        run = [sys.executable, "-c", _OPEN + script, samples.NEST]
+        return seconds(lambda: subprocess.run(run, check=True, timeout=120), 5)
+
+    results = {"napari and torch": launch(_BARE), "first overlay": launch(_OURS)}
+    ratio = results["first overlay"] / results["napari and torch"]
+    return results | {"ratio": ratio, "help": command("--help")}

@@ -1,0 +1,80 @@
+"""A click, Learn and a flick in the plugin, with 200 labels on 20 tiles, beside napari-convpaint."""
+
+import numpy as np
+
+from benchmarks.datasets import BASE, SimulatedUser, load
+from benchmarks.peers import dabs, pixels
+from benchmarks.speed.clock import in_plugin, medians, open_plugin, seconds
+from napari_ending.core.labels import Label
+
+REPEATS = 5
+
+
+def ours(viewer, widget, user):
+    app = widget.app
+    in_plugin(widget, lambda: app.browser.open([i.specimen.slide.path for i in user.images]))
+    in_plugin(widget, lambda: app.browser.set_pixel_size(0.25, whole_folder=True))
+    for entry, labels in zip(app.bench.project.images.all(), user.labels, strict=True):
+        app.bench.project.add_labels(entry.id, labels)
+    app.labelling.add_class("muscle")
+    in_plugin(widget, app.history.learn)
+
+    rows = {"click": [], "learn": [], "flick": []}
+    for x, y in user.images[0].xy[:REPEATS].tolist():
+        overlay = viewer.layers["Old classes"]
+        rows["click"].append(in_plugin(widget, lambda x=x, y=y: app.labelling.click(x, y)))
+        for name, action in {
+            "learn": app.history.learn,
+            "flick": lambda: app.survey.toggle("showing_before"),
+        }.items():
+            drawn = overlay.data
+            rows[name].append(in_plugin(widget, action, lambda o=overlay, d=drawn: o.data is not d))
+    return {name: medians(times) for name, times in rows.items()}
+
+
+def convpaint(viewer, user):
+    """In memory mode, one image's new strokes join the features kept from all the others."""
+    from napari_convpaint import ConvpaintModel
+    from qtpy.QtWidgets import QApplication
+
+    model = ConvpaintModel(fe_name="gaussian_features", channel_mode="rgb")
+    names, images = sorted({n.name for labels in user.labels for n in labels}), user.images
+
+    def strokes(index):
+        labels = user.labels[index]
+        xy = np.reshape([label[:2] for label in labels], (-1, 2))
+        return dabs(
+            images[index].specimen.slide, xy, np.array([names.index(n.name) + 1 for n in labels])
+        )
+
+    marked = [index for index, labels in enumerate(user.labels) if labels]
+    model.train(
+        [pixels(images[index].specimen.slide) for index in marked],
+        [strokes(index) for index in marked],
+        memory_mode=True,
+        img_ids=list(map(str, marked)),
+    )
+    first = pixels(images[0].specimen.slide)
+    layer = viewer.add_labels(np.zeros(first.shape[1:], np.uint8))
+    clicks = iter(images[0].xy.tolist())
+
+    def refit():
+        user.labels[0].append(Label(*next(clicks), "muscle"))
+        model.train(first, strokes(0), memory_mode=True, img_ids="0")
+        layer.data = model.segment(first)
+        QApplication.processEvents()
+
+    return seconds(refit, REPEATS)
+
+
+def measure():
+    user = SimulatedUser(load("consep/train")[:20], BASE | {"muscle": "muscle"}, seed=0)
+    for name, count in {"muscle": 110, "epithelial": 30, "stromal": 30, "inflammatory": 30}.items():
+        user.click(name, count)
+    viewer, widget = open_plugin()
+    results = ours(viewer, widget, user)
+    widget.shut_down()
+    results["convpaint"] = convpaint(viewer, user)
+    results["times faster"] = results["convpaint"] / results["learn"]["seconds"]
+    viewer.close()
+    return results

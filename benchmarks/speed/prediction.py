@@ -1,0 +1,74 @@
+"""`predict` with its default outputs, in seconds for each mm² of tissue."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.mosaics import mosaic
+from benchmarks.speed.clock import command, seconds
+from napari_ending import load_model
+from napari_ending.core.cohort import predict_cohort
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.images.tiling import Grid
+from napari_ending.core.network.folding import folded
+from napari_ending.core.parallel import in_parallel
+
+SIDE_UM = 4096
+MM2 = (SIDE_UM / 1000) ** 2
+SCANS = {"20x": 0.5, "40x": 0.25}
+
+
+def slide(mpp):
+    return mosaic(int(SIDE_UM / mpp), mpp=mpp)
+
+
+def to_files(model, path, device="cpu"):
+    with tempfile.TemporaryDirectory() as folder:
+        return seconds(lambda: predict_cohort(model, [path], Path(folder), device=device)) / MM2
+
+
+@torch.inference_mode()
+def instanseg():
+    """Its network alone, untrained, on tiles with no overlap, in its faster memory format."""
+    from instanseg.utils.models.InstanSeg_UNet import InstanSeg_UNet
+
+    network = InstanSeg_UNet(3, [[2, 2, 1]], layers=[256, 128, 64, 32]).eval()
+    times = []
+    for layout in (torch.contiguous_format, torch.channels_last):
+        tile = torch.rand(1, 3, 512, 512).to(memory_format=layout)
+        network.to(memory_format=layout)(tile)
+        times.append(seconds(lambda tile=tile: network(tile), 5))
+    return min(times) / 0.256**2
+
+
+def network_alone(model):
+    """On the same windows, margins included, and two at a time as in `predict`."""
+    grid, network = Grid(open_slide(slide(0.5)), 0.5), folded(model.network, torch.device("cpu"))
+    windows = [grid.window(grid.box(tile)) for tile in grid.tiles()]
+    sample = torch.tensor(np.asarray(grid.slide.levels[0][:1216, :1216])).float()
+    tiles = {w.size: sample[None, : w.size[1], : w.size[0]].contiguous() for w in windows}
+
+    @torch.inference_mode()
+    def run(window):
+        network(tiles[window.size].permute(0, 3, 1, 2))
+
+    return seconds(lambda: list(in_parallel(run, windows))) / MM2
+
+
+def measure():
+    model, results = load_model(), {"instanseg": instanseg()}
+    results["network alone"] = network_alone(model)
+    for scan, mpp in SCANS.items():
+        ours = to_files(model, slide(mpp))
+        with tempfile.TemporaryDirectory() as folder:
+            whole = command("predict", slide(mpp), "-o", folder, "--device", "cpu") / MM2
+        results[scan] = {
+            "python": ours,
+            "command line": whole,
+            "times faster": results["instanseg"] / ours,
+            "times faster, command line": results["instanseg"] / whole,
+            "added to the network": ours / results["network alone"] - 1,
+        }
+    return results
