@@ -1,4 +1,4 @@
-"""From starting Python to the first overlay, beside napari with the same tile and `import torch`."""
+"""Launch to the first overlay, beside napari with the same tile and `import torch`."""
 
 import subprocess
 import sys

@@ -1,4 +1,4 @@
-"""A click, Learn and a flick in the plugin, with 200 labels on 20 tiles, beside napari-convpaint."""
+"""A click, Learn and a flick in the plugin, with 200 labels on 20 tiles, beside convpaint."""
 
 import numpy as np
 

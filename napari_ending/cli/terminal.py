@@ -1,5 +1,6 @@
 """Progress bars, warnings and errors on standard error."""
 
+import gc
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,7 @@ class _Warnings(logging.Handler):
 @contextmanager
 def running() -> Iterator[Progress]:
     """A progress bar for the block. An error that the user can mend ends it with status 1."""
+    gc.set_threshold(100_000, 50, 100)  # Collecting during torch's import costs a fifth of it.
     logger, handler = logging.getLogger("napari_ending"), _Warnings(logging.WARNING)
     logger.addHandler(handler)
     display = bars.Progress(

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -9,8 +12,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from napari_ending.core import outlines
 from napari_ending.core.learning.contrastive import contrastive_loss
 from napari_ending.core.learning.step_one.recipe import read_recipe
+from napari_ending.core.network import convnext
 from napari_ending.core.network.config import NetworkConfig
 from napari_ending.core.network.evolving_fusion import GeneratedConvolution
+from napari_ending.core.network.folding import folded
 from napari_ending.core.network.masked_mean import Masks, masked_mean
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.proposals import propose
@@ -48,7 +53,7 @@ def test_the_papers_resnet_101_is_a_recipe_away(request):
     assert network.backbone.strides == [4, 8, 16, 16]
     assert network.p_out_width == 448
     with torch.no_grad():
-        (made,) = describe(network, torch.zeros(1, 3, 64, 64), torch.tensor([[30.0, 30.0]]))
+        (made,) = describe(network, torch.zeros(1, 3, 64, 64), clicks=torch.tensor([[30.0, 30.0]]))
     assert made.prototypes.shape == (1, network.width)
 
 
@@ -103,3 +108,30 @@ def test_a_painted_outline_has_its_area_and_centre(radius, x, y):
 def test_the_contrastive_loss_prefers_clusters_that_differ():
     assert contrastive_loss(torch.eye(5)) < contrastive_loss(torch.ones(5, 5))
     assert contrastive_loss(torch.randn(9, 1)) == 0
+
+
+def test_the_default_encoder_is_timm_s(model):
+    import timm
+
+    ours = model.network.backbone.encoder
+    theirs = timm.create_model(convnext.NAME, features_only=True, out_indices=(0, 1, 2)).eval()
+    theirs.load_state_dict(ours.state_dict())
+    pixels = torch.randn(1, 3, 64, 96)
+    torch.testing.assert_close(ours(pixels), theirs(pixels), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("onednn", [True, False])
+def test_folding_changes_no_result(model, patch, onednn, monkeypatch):
+    if not onednn:
+        monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
+    rgb = torch.tensor(patch).permute(2, 0, 1)[None].float()
+    fast = folded(model.network, torch.device("cpu"))
+    torch.testing.assert_close(fast(rgb), model.network(rgb), rtol=1e-3, atol=1e-3)
+
+
+def test_prediction_and_quick_steps_load_neither_timm_nor_torchvision():
+    script = (
+        "import sys, napari_ending as e, napari_ending.plugin.state.app; e.learn, e.load_model();"
+        "sys.exit(bool({'timm', 'torchvision', 'torch._dynamo'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -1,11 +1,12 @@
 """A timm encoder with atrous spatial pyramid pooling (ASPP) on its top level."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import timm
 import torch
 from torch import Tensor, nn
 
+from napari_ending.core.network import convnext
 from napari_ending.core.network.config import NetworkConfig
 from napari_ending.core.network.layers import ConvBlock, sliding_mean
 
@@ -40,17 +41,32 @@ class ASPP(nn.Module):
         return self.project(torch.cat([*(branch(top) for branch in self.branches), pooled], 1))
 
 
-class Backbone(nn.Module):
-    def __init__(self, config: NetworkConfig, **encoder_options: Any) -> None:
-        super().__init__()
-        if config.output_stride:
-            encoder_options["output_stride"] = config.output_stride
-        encoder: Any = timm.create_model(
-            config.encoder, features_only=True, out_indices=config.levels, **encoder_options
+def _encoder(
+    config: NetworkConfig, pretrained: bool
+) -> tuple[nn.Module, Sequence[int], Sequence[int]]:
+    """With the width and the stride of each level."""
+
+    def from_timm() -> Any:
+        import timm
+
+        options: Any = {"output_stride": config.output_stride} if config.output_stride else {}
+        return timm.create_model(
+            config.encoder, pretrained, features_only=True, out_indices=config.levels, **options
         )
-        channels = encoder.feature_info.channels()
-        strides = encoder.feature_info.reduction()
-        self.encoder = encoder
+
+    if (config.encoder, config.levels, config.output_stride) != (convnext.NAME, (0, 1, 2), None):
+        encoder = from_timm()
+        return encoder, encoder.feature_info.channels(), encoder.feature_info.reduction()
+    encoder = convnext.ConvNeXt()
+    if pretrained:
+        encoder.load_state_dict(from_timm().state_dict())
+    return encoder, convnext.WIDTHS, convnext.STRIDES
+
+
+class Backbone(nn.Module):
+    def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
+        super().__init__()
+        self.encoder, channels, strides = _encoder(config, pretrained)
         self.aspp = ASPP(channels[-1], config)
         self.widths: list[int] = [*channels[:3], config.context_width]
         self.strides: list[int] = [*strides[:3], strides[-1]]

@@ -8,10 +8,10 @@ import copy
 from typing import Any
 
 import torch
-from timm.models.convnext import ConvNeXtBlock
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from napari_ending.core.network.convnext import Block
 from napari_ending.core.network.layers import ConvBlock
 from napari_ending.core.network.network import Network
 
@@ -26,25 +26,12 @@ def _fold(module: nn.Module) -> None:
     for name, child in module.named_children():
         if isinstance(child, ConvBlock):
             setattr(module, name, _Conv(nn.utils.fuse_conv_bn_eval(child[0], child[1]), "relu"))  # type: ignore[arg-type, type-var]
-        elif isinstance(child, ConvNeXtBlock) and _is_plain(child):
+        elif isinstance(child, Block):
             setattr(module, name, _Block(child))
         elif type(child) is nn.Conv2d and child.padding_mode == "zeros":
             setattr(module, name, _Conv(child))
         else:
             _fold(child)
-
-
-def _is_plain(block: ConvNeXtBlock) -> bool:
-    """Version 1's block with convolutions throughout, as in the default encoder."""
-    parts = (
-        block.conv_dw,
-        block.mlp.fc1,
-        block.mlp.act,
-        getattr(block.mlp, "norm", None),
-        block.shortcut,
-    )
-    names = [type(part).__name__ for part in parts]
-    return names == ["Conv2d", "Conv2d", "GELU", "Identity", "Identity"] and block.gamma is not None
 
 
 class _Conv(nn.Module):

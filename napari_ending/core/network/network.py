@@ -1,7 +1,7 @@
 """Everything that step 1 trains and that a quick step leaves frozen."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -32,11 +32,11 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, config: NetworkConfig, classes: int, **encoder_options: Any) -> None:
-        """`classes` sizes the dense head; `encoder_options` go to `timm.create_model`."""
+    def __init__(self, config: NetworkConfig, classes: int, pretrained: bool = False) -> None:
+        """`classes` sizes the dense head; `pretrained` downloads the encoder's weights."""
         super().__init__()
         self.config = config
-        self.backbone = Backbone(config, **encoder_options)
+        self.backbone = Backbone(config, pretrained)
         widths, strides = self.backbone.widths, self.backbone.strides
         self.decoder = ProposalDecoder(widths, strides[0], config.decoder_width)
 

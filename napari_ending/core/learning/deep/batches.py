@@ -12,7 +12,6 @@ from torch.nn import functional as F
 
 from napari_ending.core.images.stains import match_stain
 from napari_ending.core.learning.deep.patches import Anchor, Patch, Things
-from napari_ending.core.learning.supervision.augmentation import Augmentation
 from napari_ending.core.learning.supervision.example import Example
 from napari_ending.core.learning.supervision.targets import Targets, targets_for
 from napari_ending.core.network.channels import BACKGROUND
@@ -40,6 +39,9 @@ class Batch(NamedTuple):
 
 class Batches:
     def __init__(self, patches: Sequence[Patch], mpp: float, seed: int) -> None:
+        # Here, so that nothing but a deep step waits for torchvision to load.
+        from napari_ending.core.learning.supervision.augmentation import Augmentation
+
         self._mpp, self._random = mpp, random.Random(seed)
         self._augment = Augmentation(_CROP_PX)
         self._unlabelled = [patch for patch in patches if patch.anchors and not patch.has_labels]
