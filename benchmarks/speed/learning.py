@@ -1,5 +1,7 @@
 """A click, Learn and a flick in the plugin, with 200 labels on 20 tiles, beside convpaint."""
 
+from unittest.mock import patch
+
 import numpy as np
 
 from benchmarks.datasets import BASE, SimulatedUser, load
@@ -32,12 +34,12 @@ def ours(viewer, widget, user):
     return {name: medians(times) for name, times in rows.items()}
 
 
-def convpaint(viewer, user):
+def convpaint(viewer, user, **features):
     """In memory mode, one image's new strokes join the features kept from all the others."""
     from napari_convpaint import ConvpaintModel
     from qtpy.QtWidgets import QApplication
 
-    model = ConvpaintModel(fe_name="gaussian_features", channel_mode="rgb")
+    model = ConvpaintModel(channel_mode="rgb", **features)
     names, images = sorted({n.name for labels in user.labels for n in labels}), user.images
 
     def strokes(index):
@@ -68,13 +70,19 @@ def convpaint(viewer, user):
 
 
 def measure():
+    from napari_convpaint.feature_extractors.nnlayers import Hookmodel
+    from torchvision.models import vgg16
+
     user = SimulatedUser(load("consep/train")[:20], BASE | {"muscle": "muscle"}, seed=0)
     for name, count in {"muscle": 110, "epithelial": 30, "stromal": 30, "inflammatory": 30}.items():
         user.click(name, count)
     viewer, widget = open_plugin()
     results = ours(viewer, widget, user)
     widget.shut_down()
-    results["convpaint"] = convpaint(viewer, user)
+    results["convpaint, Gaussian features"] = convpaint(viewer, user, fe_name="gaussian_features")
+    # Its default features. Untrained weights need no download, and take the same time.
+    with patch.object(Hookmodel, "create_model", staticmethod(lambda name: vgg16().eval())):
+        results["convpaint"] = convpaint(viewer, user)
     results["times faster"] = results["convpaint"] / results["learn"]["seconds"]
     viewer.close()
     return results

@@ -19,12 +19,15 @@ _ANGLES = np.linspace(0, 2 * np.pi, RAYS, endpoint=False)
 DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1).astype(np.float32)
 """(RAYS, 2): x and y of each ray."""
 
+_HEADINGS = np.exp(1j * _ANGLES)
 _SUBPIXEL_BITS = 4
 
 
 def vertices(xy: Floats, radii: Floats) -> Floats:
     """Centres (n, 2) and rays (n, RAYS) to polygons (n, RAYS, 2)."""
-    return xy[:, None] + radii[..., None] * DIRECTIONS
+    # As complex numbers, since NumPy is slow over a last axis of two.
+    points = (xy @ (1, 1j))[:, None] + radii.astype(np.float32, copy=False) * _HEADINGS
+    return points.view(np.float64).reshape(len(xy), RAYS, 2)
 
 
 def rays_of(shape: shapely.Geometry, centre: tuple[float, float]) -> Floats:

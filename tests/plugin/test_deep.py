@@ -32,7 +32,7 @@ def test_outline_split_merge_delete_and_undo(artist, tmp_path):
     (whole,) = draw(artist, Tool.OUTLINE, *circle(100, 100))
     assert artist.viewer.scene.camera.center == view, "the pen does not pan"
     assert whole.outline.area == pytest.approx(np.pi * 16**2, rel=0.1)
-    assert artist.inked("Your outlines") > 0
+    assert artist.inked("Your labels") > 0
 
     halves = draw(artist, Tool.SPLIT, (100, 82), (100, 118))
     assert sum(whole.outline.contains(shapely.Point(h.x, h.y)) for h in halves) == 2

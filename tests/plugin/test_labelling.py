@@ -41,7 +41,9 @@ def test_clicks_keys_undo_and_the_tally(user, tile, patch_nuclei):
     user.click(*first)
     (label,) = user.project.labels.on(1)
     assert (label.x, label.y, label.name) == (*map(pytest.approx, first), "stromal")
-    assert user.viewer.layers["Your labels"].data.tolist() == [[label.y, label.x]]
+    marks = user.viewer.layers["Your labels"]
+    dot = marks.data_to_world(np.argwhere(marks.data[..., 3]).mean(0))
+    assert user.widget.canvas.stage.to_image(dot) == pytest.approx(first, abs=1)
     assert user.widget.classes.list.topLevelItem(2).text(2) == "1 label"
 
     user.key(Qt.Key.Key_0)

@@ -1,10 +1,13 @@
 """The CSV tables: one row for each nucleus, and counts for images and regions."""
 
 import csv
+import io
+import itertools
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
+import numpy as np
 from pydantic import BaseModel
 
 from napari_ending.core.exchange.spreadsheet import to_cell
@@ -41,22 +44,29 @@ class Summary(BaseModel):
 
 class NucleusTableWriter:
     def __init__(self, file: TextIO, model_id: str) -> None:
-        self._rows, self._model_id = csv.writer(file), model_id
-        self._rows.writerow(
-            ["id", "x", "y", "class", "confidence", "area_um2", "source", "model", "mpp"]
-        )
+        self._file, self._model_id = file, model_id
+        file.write("id,x,y,class,confidence,area_um2,source,model,mpp\r\n")
 
     def write(self, first_id: int, nuclei: Nuclei) -> None:
-        names = [to_cell(c.name) for c in nuclei.channels]
-        columns = (nuclei.xy, nuclei.channel, nuclei.confidence, nuclei.areas_um2, nuclei.labelled)
-        rows = enumerate(zip(*(column.tolist() for column in columns), strict=True), first_id)
-        self._rows.writerows(
-            (
-                *(number, f"{x:.2f}", f"{y:.2f}", names[channel], f"{confidence:.3f}"),
-                *(f"{area:.1f}", "label" if labelled else "prediction", self._model_id, nuclei.mpp),
-            )
-            for number, ((x, y), channel, confidence, area, labelled) in rows
+        # Only a class name can need quoting, and one format for each row is twice as fast as csv.
+        names = np.array([_quoted(to_cell(c.name)) for c in nuclei.channels], object)
+        sources = np.array(["prediction", "label"], object)[nuclei.labelled.astype(int)]
+        columns = (
+            *nuclei.xy.T,
+            names[nuclei.channel],
+            nuclei.confidence,
+            nuclei.areas_um2,
+            sources,
         )
+        rows = zip(itertools.count(first_id), *(column.tolist() for column in columns))
+        row = f"%d,%.2f,%.2f,%s,%.3f,%.1f,%s,{self._model_id},{nuclei.mpp}\r\n"
+        self._file.write("".join(map(row.__mod__, rows)))
+
+
+def _quoted(cell: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow([cell])
+    return text.getvalue()
 
 
 def write_cohort_table(folder: Path, summaries: Iterable[Summary]) -> None:

@@ -27,8 +27,12 @@ class Calls(NamedTuple):
     """The probability that the candidate is a nucleus of that class."""
 
 
+def widened(prototypes: NDArray[np.float16]) -> Tensor:
+    return torch.from_numpy(prototypes).float()
+
+
 def head_inputs(prototypes: NDArray[np.float16]) -> Tensor:
-    return F.pad(torch.from_numpy(prototypes), (0, 1), value=_BIAS_INPUT).float()
+    return F.pad(widened(prototypes), (0, 1), value=_BIAS_INPUT)
 
 
 @dataclass(frozen=True)
@@ -54,35 +58,54 @@ class Heads:
         return len(self.correction)
 
     def first_logits(self, inputs: Tensor) -> Tensor:
-        """Step 1's log scores, uncorrected. They are minus infinity for later classes."""
-        clusters = len(self.first) - len(self.first_channel) + 1
-        scores = sum_clusters(inputs @ self.first.T, clusters).clamp(min=-60).sigmoid()
-        return self._by_channel(scores, self.first_channel).log()
+        """(n, channels): step 1's log scores, uncorrected, and minus infinity for later classes."""
+        return self._first_scores(self._rows[0] @ inputs.T).log().T
 
     def probabilities(self, prototypes: NDArray[np.float16]) -> Tensor:
         """(n, channels), each row summing to one."""
-        old, claims = self._evaluate(prototypes)
-        return self._combine(old, claims)
+        return self._combine(*self._evaluate(widened(prototypes))).T.contiguous()
+
+    def call(self, prototypes: Tensor) -> NDArray[np.uint8]:
+        """The channel of each of the `widened` prototypes."""
+        return self._decide(*self._evaluate(prototypes))[0]
 
     def classify(self, prototypes: NDArray[np.float16]) -> Calls:
-        old, claims = self._evaluate(prototypes)
-        as_nucleus = old.index_fill(1, torch.tensor([BACKGROUND]), 0).argmax(1)
-        channel = torch.where(old[:, BACKGROUND] > 0.5, BACKGROUND, as_nucleus)
-        choices = torch.cat([channel[:, None], self.taught_channel.expand(len(channel), -1)], 1)
-        channel = choices.gather(1, claims.argmax(1, keepdim=True))
-        confidence = self._combine(old, claims).gather(1, channel)[:, 0]
+        old, claims = self._evaluate(widened(prototypes))
+        channel, claimed = self._decide(old, claims)
+        confidence = self._combine(old, claims).numpy()[channel, np.arange(len(channel))]
         # A few clicks say little about what is no nucleus at all, so step 1 has the word on that.
-        confidence *= torch.where(claims.argmax(1) > 0, 1 - old[:, BACKGROUND], 1)
-        return Calls(channel[:, 0].byte().numpy(), confidence.numpy())
+        return Calls(channel, confidence * (1 - claimed * old[BACKGROUND].numpy()))
 
-    def _evaluate(self, prototypes: NDArray[np.float16]) -> tuple[Tensor, Tensor]:
-        """Probabilities over channels under step 1's heads, and over [none, each taught head]."""
-        inputs = head_inputs(prototypes)
-        old = (self.first_logits(inputs) + inputs @ self.correction.T).softmax(1)
-        return old, F.pad(inputs @ self.taught.T, (1, 0)).softmax(1)
+    # Below, each column is a nucleus, since torch is slow over a short last axis.
+
+    @property
+    def _rows(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Step 1's heads with the clusters summed, the corrections, and [none, taught heads]."""
+        clusters = len(self.first) - len(self.first_channel) + 1
+        first = sum_clusters(self.first.T, clusters).T
+        return first, self.correction, F.pad(self.taught, (0, 0, 1, 0))
+
+    def _evaluate(self, prototypes: Tensor) -> tuple[Tensor, Tensor]:
+        """Probabilities over channels under step 1's heads, and logits of [none, taught heads]."""
+        rows = torch.cat(parts := self._rows)
+        logits = torch.addmm(_BIAS_INPUT * rows[:, -1:], rows[:, :-1], prototypes.T)
+        first, correction, claims = logits.split([len(part) for part in parts])
+        return (self._first_scores(first).log_() + correction).softmax(0), claims
+
+    def _decide(self, old: Tensor, claims: Tensor) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+        # The background wins only with over half, so a nucleus torn between classes stays.
+        votes = old.numpy().copy()
+        votes[BACKGROUND] = votes[BACKGROUND] > 0.5
+        claim = claims.numpy().argmax(0)
+        claimed = np.append(0, self.taught_channel.numpy())[claim]
+        return np.where(claim, claimed, votes.argmax(0)).astype(np.uint8), claim > 0
+
+    def _first_scores(self, logits: Tensor) -> Tensor:
+        return self._by_channel(logits.clamp(min=-60).sigmoid_(), self.first_channel)
 
     def _combine(self, old: Tensor, claims: Tensor) -> Tensor:
-        return old * claims[:, :1] + self._by_channel(claims[:, 1:], self.taught_channel)
+        claims = claims.softmax(0)
+        return old * claims[0] + self._by_channel(claims[1:], self.taught_channel)
 
     def _by_channel(self, values: Tensor, channel: Tensor) -> Tensor:
-        return values @ F.one_hot(channel, self.channels).float()
+        return values.new_zeros(self.channels, values.shape[1]).index_add_(0, channel, values)

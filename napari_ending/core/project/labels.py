@@ -37,10 +37,13 @@ class LabelTable:
         """Weakest first: imported labels, then those made here, each from oldest to newest."""
         return self._select("WHERE image = ?", image)[image]
 
-    def within(self, image: int, bounds: Sequence[float]) -> list[Label]:
-        """`bounds` is left, top, right and bottom."""
-        condition = "WHERE image = ? AND x >= ? AND y >= ? AND x <= ? AND y <= ?"
-        return self._select(condition, image, *bounds)[image]
+    def within(self, image: int, bounds: Sequence[float], limit: int = -1) -> list[Label]:
+        """`bounds` is left, top, right and bottom. Over `limit`, imported labels are sampled."""
+        condition = (
+            "WHERE serial IN (SELECT serial FROM labels WHERE deleted = 0 AND image = ? AND x >= ? "
+            f"AND y >= ? AND x <= ? AND y <= ? ORDER BY source < {Source.CLICK:d}, id LIMIT ?)"
+        )
+        return self._select(condition, image, *bounds, limit)[image]
 
     def by_image(self) -> dict[int, list[Label]]:
         return self._select("")

@@ -18,6 +18,7 @@ from napari_ending.core.errors import EndingError
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.model import Model
 from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS
+from napari_ending.core.network.heads import widened
 from napari_ending.core.outlines import Floats, hit, pair_up
 from napari_ending.core.progress import Progress, silent
 from napari_ending.core.scanner import Scanner, Specimen
@@ -86,8 +87,9 @@ class Comparison:
                 yield tile, self._compare(old, new, _SAME_NUCLEUS_UM / specimen.slide.mpp)
 
     def _compare(self, old: Candidates, new: Candidates, radius: float) -> Changes:
-        before = self.from_before[self.before.heads.classify(old.prototypes).channel]
-        after = self.after.heads.classify(new.prototypes).channel
+        prototypes = widened(old.prototypes)
+        before = self.from_before[self.before.heads.call(prototypes)]
+        after = self.after.heads.call(prototypes if old is new else widened(new.prototypes))
         if old is new:
             return Changes(new.xy, new.radii, before, after)
         old, before = old[before != BACKGROUND], before[before != BACKGROUND]

@@ -1,5 +1,6 @@
 """The from/to table of a comparison, with a fair sample of the nuclei in each cell."""
 
+from bisect import insort
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -31,6 +32,9 @@ class Transitions:
         """Of each image that was counted."""
         self.tiles_counted = self.tiles_in_all = 0
         self._samples: dict[tuple[int, int], list[Sighting]] = {}
+        self._bars = np.ones(self.counts.shape)
+        """The lot that a nucleus has to beat to join each sample."""
+        self._bars[BACKGROUND, BACKGROUND] = 0
         self._random = np.random.default_rng(seed)
 
     @property
@@ -49,18 +53,18 @@ class Transitions:
         side = len(self.counts)
         cells = changes.before.astype(int) * side + changes.after
         lots = self._random.random(len(changes))
-        for cell, count in zip(*np.unique(cells, return_counts=True), strict=True):
-            before, after = divmod(int(cell), side)
-            if before == after == BACKGROUND:
-                continue
-            self.counts[before, after] += count
-            kept = self._samples.setdefault((before, after), [])
-            bar = kept[-1].lot if len(kept) == SAMPLE_SIZE else 1
-            drawn = np.flatnonzero((cells == cell) & (lots < bar))
-            for i in drawn[lots[drawn].argsort()[:SAMPLE_SIZE]]:
+        self.counts += np.bincount(cells, minlength=side**2).reshape(side, side)
+        self.counts[BACKGROUND, BACKGROUND] = 0
+        drawn = np.flatnonzero(lots < self._bars.take(cells))
+        for cell in set(cells[drawn].tolist()):
+            before, after = divmod(cell, side)
+            kept, own = self._samples.setdefault((before, after), []), drawn[cells[drawn] == cell]
+            for i in own[lots[own].argsort()[:SAMPLE_SIZE]]:
                 spot = Spot(specimen, changes.xy[i].copy(), changes.radii[i].copy())
-                kept.append(Sighting(lots[i], spot, after))
-            kept[:] = sorted(kept, key=lambda sighting: sighting.lot)[:SAMPLE_SIZE]
+                insort(kept, Sighting(lots[i], spot, after), key=lambda sighting: sighting.lot)
+            del kept[SAMPLE_SIZE:]
+            if len(kept) == SAMPLE_SIZE:
+                self._bars[before, after] = kept[-1].lot
 
     def examples(self, before: int, after: int) -> list[Spot]:
         return [sighting.spot for sighting in self._samples.get((before, after), [])]

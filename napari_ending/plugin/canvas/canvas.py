@@ -10,10 +10,8 @@ from qtpy.QtWidgets import QMainWindow
 
 from napari_ending.core.classes import RESERVED
 from napari_ending.plugin.canvas.adoption import Adoption
-from napari_ending.plugin.canvas.marks import Marks
+from napari_ending.plugin.canvas.marks import MOST_SHOWN, Marks
 from napari_ending.plugin.canvas.overlays import Overlays
-from napari_ending.plugin.canvas.painting import OUTLINES_UP_TO_UM
-from napari_ending.plugin.canvas.pen import Pen
 from napari_ending.plugin.canvas.region_layer import RegionLayer
 from napari_ending.plugin.canvas.second_view import SecondView
 from napari_ending.plugin.canvas.stage import Stage, is_in_um
@@ -35,7 +33,7 @@ class Canvas:
         self.overlays = Overlays(
             self.stage, {EXPORT_KEY: lambda path: app.exporting.one_file(path)}
         )
-        self.marks, self.pen = Marks(self.stage), Pen(self.stage)
+        self.marks = Marks(self.stage)
         self.regions = RegionLayer(self.stage, self._save_regions)
         self.adoption = Adoption(viewer, app)
         self.second: SecondView | None = None
@@ -68,7 +66,7 @@ class Canvas:
     def clear(self) -> None:
         """Take away every layer but the image."""
         self._show_second(False)
-        for part in (self.overlays, self.marks, self.pen.layer, self.regions):
+        for part in (self.overlays, self.marks.layer, self.regions):
             part.clear()
         self.stage.caption("")
 
@@ -100,13 +98,13 @@ class Canvas:
             yield
             while event.type == "mouse_move":
                 stroke.append(event.position)
-                self.pen.follow(self.stage.to_image(stroke))
+                self.marks.follow(self.stage.to_image(stroke))
                 yield
         finally:
             camera.mouse_pan = True
         with self._app.bench.reporting():
             self._app.outlining.stroke(self.stage.to_image(stroke))
-        self._show_outlines()
+        self._show_labels()
 
     def _show_image(self) -> None:
         browser = self._app.browser
@@ -127,29 +125,22 @@ class Canvas:
             self.stage.show(slide, borrowed)
         self.regions.clear()
         self.overlays.blank()
-        self.pen.layer.blank()
+        self.marks.layer.blank()
         if self.second:
             self.second.mirror(self.stage)
         self.stage.fit()
         if browser.ready:
             self.overlays.restore()
+            self.marks.layer.restore()
             self._show_regions()
             self._show_labels()
             self._viewer.layers.selection.active = self.stage.image
 
     def _show_labels(self) -> None:
-        project, ready = self._app.bench.project, self._app.browser.ready
-        if ready and ready[1].slide is self.stage.slide:
-            classes = [*RESERVED, *project.classes]
-            self.marks.draw(project.labels.on(ready[0].id), classes, ready[1].slide.mpp)
-            self._show_outlines()
-
-    def _show_outlines(self) -> None:
-        ready, frame = self._app.browser.ready, self.stage.frame()
+        project, ready, frame = self._app.bench.project, self._app.browser.ready, self.stage.frame()
         if ready and frame and ready[1].slide is self.stage.slide:
-            close = frame.pixel_um <= OUTLINES_UP_TO_UM
-            labels = self._app.labelling.labels_near(ready[0].id, frame.bounds) if close else []
-            self.pen.show(frame, labels, [*RESERVED, *self._app.bench.project.classes])
+            labels = project.labels.within(ready[0].id, frame.bounds, MOST_SHOWN)
+            self.marks.draw(frame, labels, [*RESERVED, *project.classes])
 
     def _show_regions(self) -> None:
         if self._app.browser.ready:
@@ -182,7 +173,8 @@ class Canvas:
         if frame is None:
             return
         survey.look(frame.bounds)
-        self._show_outlines()
+        if frame != self.marks.frame:
+            self._show_labels()
         self._show_second(survey.side_by_side)
         views = [(self.stage, self.overlays, survey.showing_before and not self.second)]
         if self.second:

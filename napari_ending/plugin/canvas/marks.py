@@ -1,44 +1,69 @@
-"""The user's labels, as dots. The project holds them; this layer only shows them."""
+"""The user's labels and the stroke being drawn. The project holds labels; this only shows them."""
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
-from napari.layers import Points
+import shapely
 
 from napari_ending.core.classes import NucleusClass
+from napari_ending.core.images.level import Pixels
 from napari_ending.core.labels import Label
+from napari_ending.core.outlines import Floats
+from napari_ending.plugin.canvas.painting import OUTLINES_UP_TO_UM, Frame
+from napari_ending.plugin.canvas.picture_layer import PictureLayer
 from napari_ending.plugin.canvas.stage import Stage
 
-_DOT_UM = 3.0
+MOST_SHOWN = 3000
+
+_BLACK, _WHITE = (0, 0, 0, 255), (255, 255, 255, 255)
+_BITS = 3
 
 
 class Marks:
     def __init__(self, stage: Stage) -> None:
-        self._stage = stage
-        self.layer: Points | None = None
+        self.layer = PictureLayer(stage, "Your labels")
+        self.frame: Frame | None = None
+        self._picture: Pixels | None = None
 
-    def clear(self) -> None:
-        self._stage.remove(self.layer)
-
-    def draw(self, labels: Sequence[Label], classes: Sequence[NucleusClass], mpp: float) -> None:
-        stage = self._stage
-        if self.layer is None or not stage.holds(self.layer):
-            self.layer = stage.add(
-                Points(
-                    ndim=2,
-                    name="Your labels",
-                    affine=stage.to_world,
-                    units=stage.units,
-                    border_color="black",
-                    border_width=0.08,
-                    canvas_size_limits=(7, 10),
-                )
-            )
-        colours = {c.name: (*np.divide(c.rgb, 255), 1) for c in classes}
-        self.layer.data = np.reshape([(label.y, label.x) for label in labels], (-1, 2))
-        if not np.array_equal(stage.to_world, self.layer.affine.affine_matrix):
-            self.layer.affine = stage.to_world
+    def draw(self, frame: Frame, labels: Sequence[Label], classes: Sequence[NucleusClass]) -> None:
+        """Dots and outlines are edged in black, to tell them from the model's."""
+        self.frame, self._picture = frame, None
         if labels:
-            self.layer.size = _DOT_UM / mpp
-            self.layer.face_color = np.array([colours[label.name] for label in labels])
-        self.layer.editable = False
+            self._picture = picture = frame.blank()
+            dot = int(np.clip(3 / frame.pixel_um, 5, 8))
+            for c in classes:
+                own = [label for label in labels if label.name == c.name]
+                xy = np.reshape([label[:2] for label in own], (-1, 1, 2)).repeat(2, 1)
+                _trace(
+                    picture,
+                    frame,
+                    xy.reshape(-1, 2),
+                    np.arange(len(own)).repeat(2),
+                    (*c.rgb, 255),
+                    dot,
+                )
+                if frame.pixel_um <= OUTLINES_UP_TO_UM:
+                    rings = shapely.get_rings(shapely.get_parts([n.outline for n in own]))
+                    points, ring = shapely.get_coordinates(rings, return_index=True)
+                    _trace(picture, frame, points, ring, (*c.rgb, 255), 1 + (frame.pixel_um < 0.3))
+            self.layer.restore()
+        self.layer.show(frame, self._picture)
+
+    def follow(self, stroke: Floats) -> None:
+        if self.frame:
+            picture = self.frame.blank() if self._picture is None else self._picture.copy()
+            _trace(picture, self.frame, stroke, np.zeros(len(stroke), int), _WHITE, 2)
+            self.layer.restore()
+            self.layer.show(self.frame, picture)
+
+
+def _trace(
+    picture: Pixels, frame: Frame, xy: Floats, line: np.ndarray, ink: tuple[int, ...], width: int
+) -> None:
+    """Joins the points that share a `line`. A line of no length is a dot."""
+    if len(xy):
+        local = ((frame.place(xy)[0] - 0.5) * 2**_BITS).astype(np.int32)
+        lines = np.split(local, np.flatnonzero(np.diff(line)) + 1)
+        for colour, thickness in ((_BLACK, width + 2), (ink, width)):
+            cv2.polylines(picture, lines, False, colour, thickness, cv2.LINE_8, _BITS)

@@ -44,7 +44,8 @@ class Batches:
 
         self._mpp, self._random = mpp, random.Random(seed)
         self._augment = Augmentation(_CROP_PX)
-        self._unlabelled = [patch for patch in patches if patch.anchors and not patch.has_labels]
+        unlabelled = [patch for patch in patches if patch.anchors and not patch.has_labels]
+        self._unlabelled = unlabelled or [patch for patch in patches if patch.anchors]
         by_class = defaultdict(list)
         for patch in patches:
             for anchor in patch.anchors if patch.has_labels else ():
@@ -57,12 +58,10 @@ class Batches:
 
     def _crop(self) -> tuple[Example, Things]:
         choice, chance = self._random.choice, self._random.random
-        tissue = choice(self._unlabelled) if self._unlabelled else None
-        if tissue and chance() > _WITH_A_LABEL:
+        tissue = choice(self._unlabelled)
+        if chance() > _WITH_A_LABEL:
             return self._around(tissue, choice(tissue.anchors))
         patch, anchor = choice(choice(self._by_class))
-        if not tissue:
-            return self._around(patch, anchor)
         crop, things = self._around(patch, anchor, tissue if chance() < _RESTAINED else None)
         if chance() < _TRANSPLANTED and things.outlined[crop.ids].any():
             return _transplant(crop, things, *self._around(tissue, choice(tissue.anchors)))

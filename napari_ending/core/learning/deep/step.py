@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from napari_ending.core import samples
 from napari_ending.core.classes import NucleusClass
 from napari_ending.core.device import Device
 from napari_ending.core.errors import EndingError
+from napari_ending.core.images.opening import open_slide
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
 from napari_ending.core.learning.deep.batches import Batches
 from napari_ending.core.learning.deep.carry_over import carry_over
@@ -22,7 +24,7 @@ from napari_ending.core.learning.evidence import Lesson, gather
 from napari_ending.core.learning.quick_step import quick_step
 from napari_ending.core.model import Model, Step
 from napari_ending.core.progress import Progress, silent
-from napari_ending.core.scanner import Scanner
+from napari_ending.core.scanner import Scanner, Specimen
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +53,9 @@ def deep_step(
     if not minutes > 0:
         raise EndingError("A deep step needs a time budget of more than 0 minutes.")
     began = time.monotonic()
+    # The user's images may hold no nucleus of an old class, and what is never seen is forgotten.
+    reference = (Specimen(open_slide(path)) for path in (samples.NEST, samples.STROMA))
+    lessons = [*lessons, *(Lesson(specimen, []) for specimen in reference)]
     evidence = gather(scanner, lessons, progress, warn=False).checked()
     teacher = Teacher(model, evidence)
     patches = read_patches(scanner, teacher, lessons, evidence, progress)
