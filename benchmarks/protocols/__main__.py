@@ -10,6 +10,7 @@ from benchmarks.protocols import runs
 from benchmarks.protocols.runs import ENDING, ENDING_M, FINE_TUNING, INSEG, JOINT
 from benchmarks.protocols.splits import CONSEP, HELD_OUT, MONUSAC
 from benchmarks.workspace import record, recorded
+from napari_ending.core.learning.deep.step import deep_step
 
 TABLES = [
     (HELD_OUT, ["2-1"], [INSEG, *runs.READINGS]),
@@ -23,7 +24,8 @@ parser.add_argument("--disjoint", action="store_true")
 parser.add_argument("words", nargs="*")
 arguments = parser.parse_args()
 logging.basicConfig(format="%(message)s")
-logging.getLogger("napari_ending").setLevel(logging.INFO)
+logging.getLogger("napari_ending").setLevel(logging.ERROR)
+logging.getLogger(deep_step.__module__).setLevel(logging.INFO)
 
 results = "protocols" + "_disjoint" * arguments.disjoint
 for split, protocols, methods in TABLES:

@@ -21,18 +21,21 @@ _CROP_PX = 160
 _REACH_PX = 112
 """A crop is drawn from within this distance of its anchor."""
 _WITH_A_LABEL = 0.65
+_WHOLE_CELL_UM2 = 120
 _RESTAINED = 0.5
 _TRANSPLANTED = 0.5
 _PIXELS = 64
 """From each of the whole crop, its nuclei and its labels."""
 _RIM_CELLS = 2
+_OLD_OUTLINES = 6.0
+"""The weight of distillation around old nuclei, which would swell as whole cells are learnt."""
 
 
 class Batch(NamedTuple):
     targets: Targets
     """For the decoder where labels have shaped it, and for the dense head."""
     distilled: Tensor
-    """The cells of the decoder's maps that are to stay as the teacher has them."""
+    """How firmly each cell of the decoder's maps is to stay as the teacher has it."""
     teacher: Tensor
     """The teacher's scores at `targets.pixels`."""
 
@@ -51,6 +54,7 @@ class Batches:
             for anchor in patch.anchors if patch.has_labels else ():
                 by_class[anchor[0]].append((patch, anchor))
         self._by_class = list(by_class.values())
+        self._whole_cells = _whole_cell_channels(patches, mpp)
 
     def draw(self, size: int, device: torch.device) -> Batch:
         targets, *rest = zip(*(self._targets(*self._crop()) for _ in range(size)), strict=True)
@@ -62,6 +66,8 @@ class Batches:
         if chance() > _WITH_A_LABEL:
             return self._around(tissue, choice(tissue.anchors))
         patch, anchor = choice(choice(self._by_class))
+        if anchor[0] not in self._whole_cells:
+            return self._around(patch, anchor)
         crop, things = self._around(patch, anchor, tissue if chance() < _RESTAINED else None)
         if chance() < _TRANSPLANTED and things.outlined[crop.ids].any():
             return _transplant(crop, things, *self._around(tissue, choice(tissue.anchors)))
@@ -89,8 +95,7 @@ class Batches:
 
         is_nucleus = things.teacher[:, BACKGROUND] < 0.5
         shaped = cells(things.outlined | things.erased) > 0
-        rim = F.max_pool2d(shaped.float(), 2 * _RIM_CELLS + 1, 1, _RIM_CELLS) > 0
-        shaped |= rim & (cells(is_nucleus) == 0)
+        shaped |= _with_rim(shaped) & (cells(is_nucleus) == 0)
         pixels = _sample([torch.ones_like(ids), is_nucleus[ids], ~things.distilled[ids]])
         thing = ids.flatten()[pixels]
         targets = targets_for(replace(crop, ids=crop.ids * things.outlined[ids]), self._mpp)
@@ -101,7 +106,25 @@ class Batches:
             pixel_xy=torch.stack([pixels % _CROP_PX, pixels // _CROP_PX], 1)[:, None] + 0.5,
             pixel_channel=things.target[thing],
         )
-        return Batch(targets, cells(things.distilled) * ~shaped, things.teacher[thing])
+        emphasis = torch.where(
+            _with_rim(cells(is_nucleus & things.distilled) > 0), _OLD_OUTLINES, 1
+        )
+        return Batch(targets, emphasis * cells(things.distilled) * ~shaped, things.teacher[thing])
+
+
+def _whole_cell_channels(patches: Sequence[Patch], mpp: float) -> set[int]:
+    """Only these are restained and transplanted. A nucleus is known partly by what surrounds it."""
+    parts = []
+    for patch in patches:
+        things = patch.things
+        pixels = torch.bincount(patch.ids.flatten(), minlength=len(things.target))
+        parts.append(torch.stack([things.target, pixels])[:, things.outlined & (pixels > 0)])
+    channel, pixels = torch.cat(parts, 1)
+    return {
+        c
+        for c in channel.unique().tolist()
+        if pixels[channel == c].median() * mpp**2 > _WHOLE_CELL_UM2
+    }
 
 
 def _transplant(
@@ -114,6 +137,10 @@ def _transplant(
     ids = torch.where(graft, crop.ids + len(hosts.target), host.ids)
     both = Things(*map(torch.cat, zip(hosts, things, strict=True)))
     return replace(host, rgb=rgb, ids=ids, channels=both.target), both
+
+
+def _with_rim(cells: Tensor) -> Tensor:
+    return F.max_pool2d(cells.float(), 2 * _RIM_CELLS + 1, 1, _RIM_CELLS) > 0
 
 
 def _sample(masks: list[Tensor]) -> Tensor:
