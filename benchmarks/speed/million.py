@@ -3,6 +3,7 @@
 The slide's tissue repeats every two tiles, so the cache is filled by running four and copying them.
 """
 
+import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -51,6 +52,15 @@ def measure():
     with tempfile.TemporaryDirectory() as name, scanning(before.network) as scanner:
         folder = Path(name)
 
+        def from_disk(work):
+            for path in (folder / "cache").glob("*/*"):
+                with path.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            return seconds(work)
+
+        def read():
+            return sum(len(found) for _, found in scanner.scan(specimen()))
+
         def specimen():
             """With nothing held in memory, though the system may hold the files."""
             return Specimen(slide, PrototypeCache(folder / "cache").of("slide"))
@@ -67,11 +77,10 @@ def measure():
 
         lessons = [Lesson(specimen(), fill_cache(before, specimen(), range(SIDE // TILE_PX)))]
         comparison = Comparison(before, quick_step(before, gather(scanner, lessons)))
-        read = seconds(lambda: all(tile for tile, _ in scanner.scan(specimen())), 3)
-        results = {"nuclei": int(compare().counts.sum()), "read": read}
-        results |= {
-            "compare": seconds(compare, 3),
+        return {
+            "nuclei": int(compare().counts.sum()),
+            "files in memory": {"read": seconds(read, 3), "compare": seconds(compare, 3)},
+            "files on disk": {"read": from_disk(read), "compare": from_disk(compare)},
             "report": seconds(report),
             "export": seconds(write),
         }
-    return results | {"compare, in reads": results["compare"] / read}

@@ -100,10 +100,14 @@ def learn(
     deep: Annotated[
         bool, Option("--deep", help="Train the whole network and its outlines.")
     ] = False,
-    minutes: Annotated[float, Option(help="The time budget of a deep step.")] = DEFAULT_MINUTES,
+    minutes: Annotated[
+        float | None, Option(help="A deep step's time budget.", show_default=f"{DEFAULT_MINUTES:g}")
+    ] = None,
     fully_labelled: Annotated[bool, Option("--fully-labelled", help=_COMPLETE_HELP)] = False,
 ) -> None:
     """Teach a model from labelled nuclei. A class that it lacks is added."""
+    if minutes is not None and not deep:
+        raise typer.BadParameter("It applies only with --deep.", param_hint="--minutes")
     with running() as progress:
         check_destination(output)
         start = ending.load_model(model)
@@ -112,7 +116,7 @@ def learn(
             images,
             labels,
             deep=deep,
-            minutes=minutes,
+            minutes=DEFAULT_MINUTES if minutes is None else minutes,
             fully_labelled=fully_labelled,
             mpp=mpp,
             device=_announced(device),

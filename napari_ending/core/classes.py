@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -51,6 +52,7 @@ def tidy(name: str) -> str:
     return ": ".join(filter(None, parts))
 
 
+@lru_cache(maxsize=1024)
 def class_key(name: str) -> str:
     """Names that share a key are one class, as "Tumor" and "tumor " are."""
     return tidy(unicodedata.normalize("NFKC", name)).casefold()

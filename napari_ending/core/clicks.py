@@ -1,7 +1,6 @@
 """Which nucleus a click means. A click where the network found none still gets a prototype."""
 
 import itertools
-from collections import defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,15 +26,14 @@ def nuclei_under(
     """One candidate for each click, and whether it had to be made because none was proposed."""
     grid = scanner.grid(specimen.slide)
     reach = outlines.MAX_RADIUS_PX * grid.shrink
-    nearby = defaultdict(set)
-    for corner in itertools.product((-reach, reach), repeat=2):
-        for click, tile in enumerate(grid.tiles_at(clicks + corner)):
-            nearby[tile].add(click)
+    corners = np.array([*itertools.product((-reach, reach), repeat=2)])
+    nearby = grid.tiles_at((clicks[:, None] + corners).reshape(-1, 2))
 
     tolerance = CLICK_TOLERANCE_UM / specimen.slide.mpp
     hits = [Candidates.none(scanner.network.width)]
-    for tile, found in scanner.scan(specimen, sorted(nearby), progress):
-        index = outlines.hit(clicks[sorted(nearby[tile])], found.xy, found.radii, tolerance)
+    for tile, found in scanner.scan(specimen, list(nearby), progress):
+        near = clicks[np.unique(nearby[tile] // len(corners))]
+        index = outlines.hit(near, found.xy, found.radii, tolerance)
         hits.append(found[np.unique(index[index >= 0])])
     found = Candidates.joined(hits)
     index = outlines.hit(clicks, found.xy, found.radii, tolerance)

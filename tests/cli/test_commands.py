@@ -182,3 +182,17 @@ def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(tile, patch
         killer.join()
     assert 2 <= killed[0] < 9
     assert read_csv(remote / "cohort.csv") == read_csv(local / "cohort.csv")
+
+
+def test_a_deep_step_from_a_mask_and_its_review(tile, tmp_path):
+    labels, new = tmp_path / "masks", tmp_path / "deep.ending"
+    labels.mkdir()
+    y, x = np.indices((256, 320))
+    Image.fromarray(np.hypot(x - 100, y - 90) < 20).convert("L").save(labels / "tile.cell.png")
+    common = (tile, "--labels", labels, "--mpp", 0.5)
+    said = run("learn", *common, "--deep", "--minutes", 0.01, "--fully-labelled", "-o", new)
+    assert "Deep step that added cell (1 label," in said
+    assert ending.load_model(new).network.fingerprint != ending.load_model().network.fingerprint
+    run("review", *common, "--after", new, "-o", tmp_path)
+    assert "trained the network in a deep step" in (tmp_path / "report.html").read_text("utf-8")
+    assert "--deep" in run("learn", *common, "--minutes", 1, "-o", new, status=2)

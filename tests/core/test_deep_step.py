@@ -26,16 +26,16 @@ from tests.helpers import agreement
 
 CELL_RADIUS_PX = 30
 """30 µm across."""
-TAUGHT, UNSEEN = [(60, 60), (250, 70), (150, 190)], [(70, 180), (230, 170)]
-SHORT = Method(updates=70, batch=4)
+TAUGHT, UNSEEN = [(50, 50), (160, 60), (265, 50), (60, 190), (165, 200), (270, 170)], [(70, 180), (230, 170)]
+SHORT = Method(updates=100, batch=4)
 
 
 def with_cells(tissue, centres):
-    """Pigmented cells around whatever nuclei lie there, unlike anything the model has met."""
+    """Pigmented cells around a patch of tissue, unlike anything the model has met."""
     y, x = np.indices(tissue.shape[:2]) + 0.5
     pixels = tissue.copy()
     for cx, cy in centres:
-        inside = (np.hypot(x - cx, y - cy) < CELL_RADIUS_PX) & (tissue[..., 1] > 80)
+        inside = (np.hypot(x - cx, y - cy) < CELL_RADIUS_PX) & (np.hypot(x - cx, y - cy) > 7)
         pixels[inside] = 0.35 * pixels[inside] + (110, 90, 25)
     return pixels
 
@@ -88,7 +88,7 @@ def test_a_saved_model_gives_the_same_and_knows_what_it_studied(deep, lesson, pa
     extra = lesson._replace(labels=[*lesson.labels, Label(10.0, 120.0, "stromal")])
     with scanning(loaded.network) as scanner:
         held = hold_out(loaded, gather(scanner, [extra]))
-    assert held.measured.tolist() == [False, False, False, True]
+    assert held.measured.tolist() == [False] * len(TAUGHT) + [True]
     assert "deep step" in held.method
 
 

@@ -199,7 +199,7 @@ def test_tiles_cover_a_slide_exactly_once(width, height, mpp, seed):
     grid = Grid(slide_from_arrays([blank], "YXC", "a").with_mpp(mpp), 0.5)
     assert sum(np.prod(grid.box(tile).size) for tile in grid.tiles()) == np.prod(grid.size)
     xy = np.random.default_rng(seed).random((1, 2)) * grid.size
-    left, top, right, bottom = grid.box(grid.tiles_at(xy * grid.shrink)[0])
+    left, top, right, bottom = grid.box(*grid.tiles_at(xy * grid.shrink))
     assert left <= xy[0, 0] < right and top <= xy[0, 1] < bottom
 
 

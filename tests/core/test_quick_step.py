@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -218,3 +219,20 @@ def test_a_wrong_label_is_offered_for_a_second_look(bench, model):
     evidence = bench.evidence(inflammatory=[wrong, *bench.some("inflammatory", 20)])
     taught = quick_step(model, evidence)
     assert disputed(taught, evidence, hold_out(taught, evidence))[0] == 0
+
+
+def test_only_where_it_is_fully_labelled_is_an_unlabelled_nucleus_a_negative(
+    two_class_model, patch, clicks, taught, tile, label_folder
+):
+    def lymphocytes(model):
+        return ending.predict(model, patch, mpp=0.5).counts["lymphocyte"]
+
+    strict = ending.learn(two_class_model, patch, clicks, mpp=0.5, fully_labelled=True)
+    assert lymphocytes(strict) < 30 < 60 < lymphocytes(taught)
+    box = {"type": "Polygon", "coordinates": [[[0, 0], [320, 0], [320, 256], [0, 256], [0, 0]]]}
+    marked = {"classification": {"name": "Fully labelled"}}
+    region = {"type": "Feature", "geometry": box, "properties": marked}
+    (label_folder / "tile.geojson").write_text(json.dumps(region))
+    assert lymphocytes(ending.learn(two_class_model, tile, label_folder, mpp=0.5)) == lymphocytes(
+        strict
+    )

@@ -5,6 +5,7 @@ from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog, QOpenGLWidget
+from scipy import ndimage
 
 LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 
@@ -115,6 +116,9 @@ class User:
         for x, y, _ in clicks:
             self.click(x, y)
         self.press(self.widget.learning.learn)
+
+    def dots(self):
+        return ndimage.label(self.viewer.layers["Your labels"].data[..., :3].any(2))[1]
 
     def inked(self, name):
         """How many pixels an overlay draws."""

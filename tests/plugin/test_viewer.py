@@ -15,7 +15,7 @@ def test_deleting_renaming_and_reordering_layers_breaks_nothing(teacher, clicks)
     user.key(Qt.Key.Key_F)
     assert user.inked("New classes") > 0 and "tile.png" in layers
     user.click(*clicks[15][:2])
-    assert len(layers["Your labels"].data) == 13
+    assert user.dots() == 13
 
 
 def test_work_survives_closing_the_widget_and_naming_the_project(teacher, tmp_path):
@@ -56,9 +56,9 @@ def test_turning_between_a_tile_and_a_pyramid_keeps_each_ones_labels(teacher, pa
     user.press(user.widget.changes.views["side_by_side"])
     user.open(write_pyramid(tmp_path / "big.ome.tif", np.tile(patch, (1, 2, 1)), mpp=0.45))
     user.click(330, 100)
-    assert len(user.viewer.layers["Your labels"].data) == 1
+    assert user.dots() == 1
     user.key(Qt.Key.Key_PageUp)
-    assert len(user.viewer.layers["Your labels"].data) == 12
+    assert user.dots() == 12
     assert user.viewer.layers["New classes"] is overlay and len(user.viewer.layers) == 4
     assert user.widget.canvas.second.stage.slide.name == "tile.png"
 

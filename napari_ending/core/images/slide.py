@@ -112,12 +112,13 @@ def slide_from_arrays(
 
 def _check_colours(sample: np.ndarray, name: str) -> None:
     # Transparent or pure black pixels were never scanned.
-    rgb = sample[(sample[:, :3].max(1) > 0) & (sample[:, 3:] > 0).all(1), :3]
-    if not len(rgb):
+    planes = np.ascontiguousarray(sample.T)
+    rgb = planes[:3].compress((planes[:3].max(0) > 0) & (planes[3:] > 0).all(0), 1)
+    if not rgb.size:
         return
-    if np.median(rgb.mean(1)) < 35 or np.percentile(rgb.min(1), 90) < 8:
+    if np.median(rgb.mean(0)) < 35 or np.percentile(rgb.min(0), 90) < 8:
         raise _not_h_and_e(name, "is dark, like a fluorescence image")
-    if np.ptp(rgb, axis=1).max() < 3 and rgb.std() > 8:
+    if np.ptp(rgb, axis=0).max() < 3 and rgb.std() > 8:
         raise _not_h_and_e(name, "is greyscale")
 
 

@@ -44,8 +44,14 @@ class Grid:
         rows, columns = range(first[1], last[1] + 1), range(first[0], last[0] + 1)
         return [Tile(row, column) for row in rows for column in columns]
 
-    def tiles_at(self, xy: NDArray[np.floating]) -> list[Tile]:
-        return [Tile(row, column) for column, row in self._index(xy).tolist()]
+    def tiles_at(self, xy: NDArray[np.floating]) -> dict[Tile, NDArray[np.intp]]:
+        """The tiles that hold any of the points, in order, each with the indices of its own."""
+        columns = int(self._last[0]) + 1
+        number = self._index(xy) @ (1, columns)
+        order = number.argsort(kind="stable")
+        numbers, starts = np.unique(number[order], return_index=True)
+        tiles = (Tile(*divmod(n, columns)) for n in numbers.tolist())
+        return dict(zip(tiles, np.split(order, starts)[1:], strict=True))
 
     def box(self, tile: Tile) -> Box:
         left, top = tile.column * TILE_PX, tile.row * TILE_PX

@@ -106,7 +106,7 @@ def gather(
     for index, lesson in enumerate(lessons):
         specimen, labels, _ = lesson
         grid, xy = scanner.grid(specimen.slide), positions(specimen.slide, labels)
-        marked = set(grid.tiles_at(xy))
+        marked = grid.tiles_at(xy)
         if labels:
             under, lost = nuclei_under(
                 scanner, specimen, xy, part(progress, index, len(lessons) + 1)
@@ -119,7 +119,7 @@ def gather(
                     "nucleus was found. Check that they belong to it, and check its pixel size. "
                     "If both are right, a deep step can learn to find them."
                 )
-            near = _sample(near, scan(lesson, sorted(marked)))
+            near = _sample(near, scan(lesson, list(marked)))
         elsewhere += [
             (lesson, tile)
             for tile in grid.tiles()

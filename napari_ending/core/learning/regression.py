@@ -7,6 +7,7 @@ _SWEEPS = 15
 _LONGEST_STEP = 4.0
 """In logits. Far from the optimum, a full Newton step can overshoot."""
 _TOLERANCE = 0.02
+_NEGLIGIBLE = 0.01
 
 
 def fit_softmax(
@@ -52,4 +53,7 @@ def fit_sigmoid(
 
 def _hessian(inputs: Tensor, weight: Tensor, p: Tensor, ridge: float) -> Tensor:
     curvature = weight * p * (1 - p)
+    # Most nuclei are far from any one class's boundary, and add nothing that matters.
+    rows = (curvature > _NEGLIGIBLE * curvature.mean()).nonzero()[:, 0]
+    inputs, curvature = inputs.index_select(0, rows), curvature[rows]
     return (inputs.T * curvature) @ inputs + ridge * torch.eye(inputs.shape[1])

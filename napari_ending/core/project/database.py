@@ -56,7 +56,8 @@ def holds_no_work(folder: Path) -> bool:
 
 class Database:
     def __init__(self, folder: Path, create: bool = False) -> None:
-        self.folder = folder
+        self.folder, self._changes = folder, 0
+        self._answers: dict[tuple[str, tuple[Any, ...]], list[Any]] = {}
         if not create and not (folder / FILE_NAME).is_file():
             raise EndingError(f"{folder} is not a project: it has no {FILE_NAME}.")
         check_writable(folder)
@@ -97,6 +98,16 @@ class Database:
 
     def value(self, sql: str, *values: Any) -> Any:
         return next((row[0] for row in self.rows(sql, *values)), None)
+
+    def remembered(self, sql: str, *values: Any) -> list[Any]:
+        """`rows`, for a costly query that many parts of the window repeat after each change."""
+        if self._connection.in_transaction:
+            return self.rows(sql, *values)
+        if self._changes != self._connection.total_changes:
+            self._changes, self._answers = self._connection.total_changes, {}
+        if (sql, values) not in self._answers:
+            self._answers[sql, values] = self.rows(sql, *values)
+        return self._answers[sql, values]
 
     def many(self, sql: str, rows: list[Any]) -> None:
         with self.transaction(), self._explained():

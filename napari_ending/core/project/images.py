@@ -53,6 +53,7 @@ class ImageTable:
     def __init__(self, database: Database, cache: PrototypeCache) -> None:
         self._database, self._cache = database, cache
         self._lent: dict[str, Slide] = {}
+        self._slides: dict[tuple[Path | Slide, str], Slide] = {}
         self._open: dict[tuple[ImageEntry, str], Specimen] = {}
 
     def all(self) -> list[ImageEntry]:
@@ -133,7 +134,9 @@ class ImageTable:
         stamp = image_stamp(entry.path) if entry.path else entry.digest
         if (entry, stamp) not in self._open:
             source = entry.path or self._lent[entry.digest]
-            slide = replace(open_slide(source, entry.mpp), name=entry.name)
+            if (source, stamp) not in self._slides:
+                self._slides[source, stamp] = open_slide(source)
+            slide = replace(self._slides[source, stamp].with_mpp(entry.mpp), name=entry.name)
             scale = str(slide.pixel_size and slide.mpp)
             self._open[entry, stamp] = Specimen(slide, self._cache.of(digest_of([stamp, scale])))
         return self._open[entry, stamp]

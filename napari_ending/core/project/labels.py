@@ -3,7 +3,8 @@
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import shapely
 
@@ -35,7 +36,7 @@ class LabelTable:
 
     def on(self, image: int) -> list[Label]:
         """Weakest first: imported labels, then those made here, each from oldest to newest."""
-        return self._select("WHERE image = ?", image)[image]
+        return self._select("WHERE image = ?", image)()[image]
 
     def within(self, image: int, bounds: Sequence[float], limit: int = -1) -> list[Label]:
         """`bounds` is left, top, right and bottom. Over `limit`, imported labels are sampled."""
@@ -43,9 +44,10 @@ class LabelTable:
             "WHERE serial IN (SELECT serial FROM labels WHERE deleted = 0 AND image = ? AND x >= ? "
             f"AND y >= ? AND x <= ? AND y <= ? ORDER BY source < {Source.CLICK:d}, id LIMIT ?)"
         )
-        return self._select(condition, image, *bounds, limit)[image]
+        return self._select(condition, image, *bounds, limit)()[image]
 
-    def by_image(self) -> dict[int, list[Label]]:
+    def by_image(self) -> Callable[[], dict[int, list[Label]]]:
+        """The labels as they are now. Unpacking many is slow, so another thread may do it."""
         return self._select("")
 
     def add(self, image: int, labels: Sequence[Label], replacing: Sequence[int] = ()) -> Edit:
@@ -86,16 +88,15 @@ class LabelTable:
         return {(x, y, class_key(name)) for x, y, name in rows}
 
     def deleted_ids(self) -> list[int]:
-        return [
-            row[0]
-            for row in self._database.rows(
-                "SELECT id FROM labels EXCEPT SELECT id FROM live_labels"
-            )
-        ]
+        rows = self._database.rows(
+            "SELECT id FROM labels WHERE deleted > 0 UNION SELECT id FROM labels "
+            "WHERE deleted = 0 AND image IN (SELECT id FROM images WHERE removed)"
+        )
+        return [number for (number,) in rows]
 
     def tally(self) -> Counter[str]:
         names, tally = self._class_names(), Counter[str]()
-        for number, count in self._database.rows(
+        for number, count in self._database.remembered(
             "SELECT class, COUNT(*) FROM live_labels GROUP BY class"
         ):
             if number in names:
@@ -107,7 +108,7 @@ class LabelTable:
         names = self._class_names()
         classes = ",".join(map(str, names))
         merged = [number for number in names if [*names.values()].count(names[number]) > 1]
-        rows = self._database.rows(
+        rows = self._database.remembered(
             "SELECT digest, mpp, total FROM images JOIN (SELECT image, SUM(id % 1000000007) AS "
             f"total FROM live_labels WHERE class IN ({classes}) GROUP BY image) "
             "ON image = images.id ORDER BY image"
@@ -115,15 +116,20 @@ class LabelTable:
         complete = self._database.rows("SELECT * FROM regions WHERE name = ?", FULLY_LABELLED)
         return digest_of(map(str, [*rows, merged, *sorted(complete)])) if rows else NO_LABELS
 
-    def _select(self, condition: str, *values: float) -> dict[int, list[Label]]:
-        names, sources = self._class_names(), {source.value: source for source in Source}
-        labels = defaultdict(list)
-        for image, x, y, number, source, label_id, wkb in self._database.rows(
-            "SELECT image, x, y, class, source, id, outline FROM live_labels "
-            f"{condition} ORDER BY MIN(source, {Source.CLICK:d}), serial",
+    def _select(self, condition: str, *values: float) -> Callable[[], dict[int, list[Label]]]:
+        ask = self._database.rows if condition else self._database.remembered
+        rows = ask(
+            f"SELECT image, x, y, class, source, id, outline FROM live_labels {condition} "
+            f"ORDER BY MIN(source, {Source.CLICK:d}), serial",
             *values,
-        ):
-            if number in names:
-                outline = wkb and shapely.from_wkb(wkb)
-                labels[image].append(Label(x, y, names[number], sources[source], label_id, outline))
-        return labels
+        )
+        return partial(_unpack, rows, self._class_names())
+
+
+def _unpack(rows: list[Any], names: dict[int, str]) -> dict[int, list[Label]]:
+    labels, sources = defaultdict(list), {source.value: source for source in Source}
+    shapes = shapely.from_wkb([row[-1] for row in rows])
+    for (image, x, y, number, source, label_id, _), outline in zip(rows, shapes, strict=True):
+        if number in names:
+            labels[image].append(Label(x, y, names[number], sources[source], label_id, outline))
+    return labels

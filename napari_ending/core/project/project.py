@@ -150,13 +150,12 @@ class Project:
 
     def snapshot(self) -> Snapshot:
         entries = self.images.all()
-        labels = self.labels.by_image()
         return Snapshot(
             version=self.versions.current,
             model=self.model,
             inherited=self.versions.model(self.versions.root).memory.tissue,
             classes=self.classes,
-            labels={entry: labels[entry.id] for entry in entries},
+            read_labels=self.labels.by_image(),
             regions={entry: self.regions(entry.id) for entry in entries},
             labels_digest=self.labels.digest(),
             withdrawn=self.labels.deleted_ids(),

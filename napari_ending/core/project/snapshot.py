@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from napari_ending.core.classes import NucleusClass
 from napari_ending.core.errors import EndingError
@@ -25,11 +26,17 @@ class Snapshot:
     inherited: Memory
     """The tissue that came with the network: other people's, or that of the last deep step."""
     classes: Sequence[NucleusClass]
-    labels: dict[ImageEntry, list[Label]]
+    read_labels: Callable[[], dict[int, list[Label]]]
     regions: dict[ImageEntry, list[Region]]
+    """It has every image."""
     labels_digest: str
     withdrawn: Sequence[int]
     open_image: Callable[[ImageEntry], Specimen]
+
+    @cached_property
+    def labels(self) -> dict[ImageEntry, list[Label]]:
+        by_image = self.read_labels()
+        return {entry: by_image[entry.id] for entry in self.regions}
 
     def lessons(self, progress: Progress = silent, strict: bool = True) -> dict[ImageEntry, Lesson]:
         """An unusable image is left out, or is an error if `strict` and it has labels."""

@@ -7,14 +7,15 @@ again without them, a fold at a time: by image where a class's labels span sever
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from napari_ending.core.classes import channel_by_key, class_key
 from napari_ending.core.learning.evidence import Evidence
 from napari_ending.core.learning.quick_step import refit
+from napari_ending.core.memory import nucleus_keys
 from napari_ending.core.model import Model
 from napari_ending.core.network.channels import BACKGROUND
+from napari_ending.core.network.heads import widened
 from napari_ending.core.progress import Progress, silent, track
 
 _FOLDS = 5
@@ -61,10 +62,17 @@ def hold_out(model: Model, evidence: Evidence, progress: Progress = silent) -> H
 
 def _twins(a: NDArray[np.float16], b: NDArray[np.float16]) -> NDArray[np.integer]:
     """(2, pairs): rows of `a` and of `b` that describe the same nucleus."""
-    others = torch.from_numpy(b).float().T
-    alike = [(rows.float() @ others > _SAME_NUCLEUS) for rows in torch.from_numpy(a).split(1024)]
-    pairs = [block.nonzero() + torch.tensor([1024 * i, 0]) for i, block in enumerate(alike)]
-    return torch.cat(pairs).numpy().T
+    keys, others = nucleus_keys(a), nucleus_keys(b)
+    order = others.argsort()
+    same = np.flatnonzero(np.isin(keys, others))
+    pairs = [np.array([same, order[np.searchsorted(others, keys[same], sorter=order)]])]
+    # What another device described is not identical, only very close.
+    rest = np.flatnonzero(~np.isin(others, keys))
+    for start in range(0, len(rest), 256):
+        rows = rest[start : start + 256]
+        here, there = np.nonzero((widened(a) @ widened(b[rows]).T > _SAME_NUCLEUS).numpy())
+        pairs.append(np.array([here, rows[there]]))
+    return np.hstack(pairs)
 
 
 def _folds(

@@ -7,7 +7,6 @@ from pathlib import Path
 from psygnal import Signal
 
 from napari_ending.core.errors import EndingError
-from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import find_images
 from napari_ending.core.progress import Progress, track
 from napari_ending.core.project.images import ImageEntry, ImageUnavailable
@@ -49,13 +48,14 @@ class Browser:
 
     def open(self, paths: Sequence[Path]) -> None:
         """Add files and folders, and show the first. A file that cannot be read is left out."""
+        images = self._bench.project.images
 
         def work(progress: Progress) -> tuple[list[ImageEntry], list[EndingError]]:
             entries, errors = [], []
             for path in track(find_images(paths), "Opening images", progress):
                 try:
-                    open_slide(path)
-                    entries.append(ImageEntry.of_file(path))
+                    images.specimen(entry := ImageEntry.of_file(path))
+                    entries.append(entry)
                 except EndingError as error:
                     errors.append(error)
             return entries, errors

@@ -18,7 +18,7 @@ class Exporting:
 
     def nuclei(self, folder: Path, every_image: bool) -> None:
         snapshot = self._bench.project.snapshot()
-        entries = list(snapshot.labels) if every_image else [self._browser.require_image()[0]]
+        entries = list(snapshot.regions) if every_image else [self._browser.require_image()[0]]
 
         def done(failures: list[EndingError]) -> None:
             saved = f"Saved the nuclei of {len(entries) - len(failures)} image(s) in {folder}."

@@ -51,7 +51,7 @@ class History:
     def learn_deeply(self, minutes: float) -> None:
         self._bench.require_free()
         snapshot = self._bench.project.snapshot()
-        if not any(snapshot.labels.values()):
+        if not self._bench.project.labels.tally():
             raise EndingError("Outline or click some nuclei first.")
         self.losses.clear()
 

@@ -64,11 +64,11 @@ class Reviewing:
     def spot_check(self) -> None:
         """Ask about nuclei drawn at random, without showing what the model thinks of them."""
         project, count = self._bench.project, self._counter(seed=None)
-        labels, earlier = project.labels.by_image(), project.versions.current.spot_check
+        read_labels, earlier = project.labels.by_image(), project.versions.current.spot_check
         number, channels = self._history.after.number, self._history.comparison.channels
 
         def work(scanner: Scanner, progress: Progress) -> Hand:
-            transitions, ids = count(scanner, progress)
+            (transitions, ids), labels = count(scanner, progress), read_labels()
             # A labelled nucleus may have been trained on, and would flatter the model.
             sample = transitions.random_sample(SAMPLE_SIZE)
             drawn = [

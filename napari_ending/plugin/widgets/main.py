@@ -1,5 +1,6 @@
 """The plugin's widget. It reads from top to bottom in the order of the work."""
 
+import gc
 import logging
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -125,6 +126,8 @@ class _Release:
         self.done = False
         self._app, self._canvas, self._log_handler = app, canvas, log_handler
         logging.getLogger("napari_ending.core").addHandler(log_handler)
+        # A full collection of napari's and torch's objects would hold the window for 0.2 s.
+        gc.freeze()
 
     def run(self) -> None:
         if not self.done:
@@ -132,3 +135,4 @@ class _Release:
             logging.getLogger("napari_ending.core").removeHandler(self._log_handler)
             self._canvas.detach()
             self._app.bench.close()
+            gc.unfreeze()

@@ -79,7 +79,8 @@ def deep_step(
         taught = quick_step(carried, gather(after, lessons, progress), new_classes=new_classes)
     added = ", ".join(taught.class_names[len(model.classes) :])
     summary = f"Deep step{f' that added {added}' if added else ''}"
-    counts = f"{len(evidence.labels):,} labels, {updates:,} updates"
+    count = len(evidence.labels)
+    counts = f"{count:,} label{'s' * (count != 1)}, {updates:,} updates"
     return model.after(
         Step(kind="deep step", summary=f"{summary} ({counts})"),
         network=network,
