@@ -26,7 +26,10 @@ from tests.helpers import agreement
 
 CELL_RADIUS_PX = 30
 """30 µm across."""
-TAUGHT, UNSEEN = [(50, 50), (160, 60), (265, 50), (60, 190), (165, 200), (270, 170)], [(70, 180), (230, 170)]
+TAUGHT, UNSEEN = (
+    [(50, 50), (160, 60), (265, 50), (60, 190), (165, 200), (270, 170)],
+    [(70, 180), (230, 170)],
+)
 SHORT = Method(updates=100, batch=4)
 
 

@@ -22,7 +22,7 @@ from napari_ending.core.learning.regression import fit_softmax
 from napari_ending.core.memory import Memory
 from napari_ending.core.model import Model, Step
 from napari_ending.core.network.channels import UNSEEN
-from napari_ending.core.network.heads import Heads, head_inputs
+from napari_ending.core.network.heads import Heads, head_inputs, widened
 from napari_ending.core.progress import Progress, silent, track
 
 # Weights are in labels: the whole tissue sample counts for as much as this many of them.
@@ -114,10 +114,12 @@ def refit(
     # A new label bears on its own class, and on any that would claim its nucleus. One that has
     # gone may have shaped any head.
     scores = heads.probabilities(added.prototypes)
+    corrections = torch.from_numpy(np.isin(added.channel, list(first)))
     renewable = taught & {*memory.labelled.channel.tolist()}
-    touched = {c for c in renewable if c in named or (scores[:, c] > 0.25).any()}
-    stale = taught if len(removed) else touched
-    return _fit_taught(heads, memory, sorted(stale), settled, progress)
+    claiming = {c for c in renewable if (scores[:, c] > 0.25).any()}
+    corrected = {c for c in claiming if (scores[corrections, c] > 0.25).any()}
+    changed = taught if len(removed) else (taught & named) | corrected
+    return _fit_taught(heads, memory, changed, claiming - changed, settled, progress)
 
 
 def _only_in(one: Memory, other: Memory) -> Memory:
@@ -139,9 +141,18 @@ def _fit_corrections(heads: Heads, memory: Memory) -> Tensor:
 
 
 def _fit_taught(
-    heads: Heads, memory: Memory, stale: list[int], settled: _Settled | None, progress: Progress
+    heads: Heads,
+    memory: Memory,
+    changed: set[int],
+    neighbours: set[int],
+    settled: _Settled | None,
+    progress: Progress,
 ) -> Heads:
-    """Replace the heads of the `stale` channels. A class with no labels left has no head."""
+    """Replace the heads of these channels. A class with no labels left has no head.
+
+    `neighbours` only give way to another taught class, so they keep their own pseudo-labels.
+    """
+    stale, called = sorted(changed | neighbours), heads.call(widened(memory.tissue.prototypes))
     keep = ~torch.isin(heads.taught_channel, torch.tensor(stale, dtype=torch.long))
     heads = replace(heads, taught=heads.taught[keep], taught_channel=heads.taught_channel[keep])
     labelled = memory.labelled
@@ -161,7 +172,9 @@ def _fit_taught(
     targets = torch.zeros(len(inputs), 1 + len(fresh))
     for column, channel in enumerate(track(fresh, "Learning", progress), 1):
         targets[: len(labelled), column] = torch.from_numpy(labelled.channel == channel)
-        if len(memory.tissue):
+        if channel in neighbours:
+            targets[tissue, column] = torch.from_numpy(called == channel)
+        elif len(memory.tissue):
             targets[tissue, column] = membership(heads, labelled, channel, inputs[tissue])
     if settled:
         known = settled.targets.any(1)
