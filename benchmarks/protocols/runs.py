@@ -20,6 +20,8 @@ JOINT, FINE_TUNING, ENDING, ENDING_M = "joint training", "fine-tuning", "ENDING"
 INSEG = "InSeg"
 READINGS = {
     "distillation as coded": lambda: {"distillation": losses.as_coded},
+    "second seed": lambda: {"seed": 1},
+    "distillation as coded, second seed": lambda: {"distillation": losses.as_coded, "seed": 1},
     "fusion of the supplement": lambda: {"fusion": lambda old, new: min(new / old, 1) ** 0.5},
 }
 DISTILLATIONS = {

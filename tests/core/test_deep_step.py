@@ -102,6 +102,8 @@ def test_the_review_follows_a_nucleus_into_its_cell(taught, deep, lesson):
         totals = count_transitions(scanner, comparison, [lesson.specimen]).totals()
     cells = changes[changes.after == deep.channel_of("cell")]
     assert (cells.before != BACKGROUND).sum() >= 2
+    followed = cells[cells.before != BACKGROUND]
+    assert followed.rays(before=True).mean() < followed.rays(before=False).mean() / 2
     assert totals[Kind.SAME] > 3 * (totals[Kind.MOVED] + totals[Kind.GAINED])
 
 

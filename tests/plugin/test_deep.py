@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import shapely
@@ -93,3 +96,12 @@ def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot):
     assert artist.inked("Old classes") > 0
     artist.press(learning.discard)
     assert artist.project.model.id == quick.id
+
+
+def test_what_a_deep_step_imports_can_load_in_a_window_that_is_already_drawing():
+    script = (
+        "import os, napari; viewer = napari.Viewer();"
+        "viewer.window.add_plugin_dock_widget('napari-ending', 'Teach a nucleus class');"
+        "import torchvision; os._exit(0)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

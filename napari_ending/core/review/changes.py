@@ -42,6 +42,21 @@ class Changes(Columns):
     radii: Floats
     before: NDArray[np.uint8]
     after: NDArray[np.uint8]
+    earlier_xy: Floats
+    earlier_radii: Floats
+    """The earlier model's outline, which differs after a deep step."""
+
+    @classmethod
+    def of(
+        cls, found: Candidates, before: NDArray[np.uint8], after: NDArray[np.uint8]
+    ) -> "Changes":
+        return cls(found.xy, found.radii, before, after, found.xy, found.radii)
+
+    def centres(self, before: bool) -> Floats:
+        return self.earlier_xy if before else self.xy
+
+    def rays(self, before: bool) -> Floats:
+        return self.earlier_radii if before else self.radii
 
 
 class Comparison:
@@ -91,15 +106,15 @@ class Comparison:
         before = self.from_before[self.before.heads.call(prototypes)]
         after = self.after.heads.call(prototypes if old is new else widened(new.prototypes))
         if old is new:
-            return Changes(new.xy, new.radii, before, after)
+            return Changes.of(new, before, after)
         old, before = old[before != BACKGROUND], before[before != BACKGROUND]
         new, after = new[after != BACKGROUND], after[after != BACKGROUND]
         in_old, in_new = _match(old, new, radius)
-        was = np.full_like(after, BACKGROUND)
-        was[in_new] = before[in_old]
-        lost = Changes(old.xy, old.radii, before, np.full_like(before, BACKGROUND))
+        was, xy, radii = np.full_like(after, BACKGROUND), new.xy.copy(), new.radii.copy()
+        was[in_new], xy[in_new], radii[in_new] = before[in_old], old.xy[in_old], old.radii[in_old]
+        lost = Changes.of(old, before, np.full_like(before, BACKGROUND))
         unpaired = np.setdiff1d(np.arange(len(old)), in_old)
-        return Changes.joined([Changes(new.xy, new.radii, was, after), lost[unpaired]])
+        return Changes.joined([Changes(new.xy, new.radii, was, after, xy, radii), lost[unpaired]])
 
 
 def _match(old: Candidates, new: Candidates, radius: float) -> NDArray[np.intp]:

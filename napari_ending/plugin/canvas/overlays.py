@@ -49,9 +49,8 @@ def _pictures(
 ) -> list[Pixels | None]:
     if not tiles:
         return [None, None]
-    xy, was, now = (
-        np.concatenate([getattr(t, n) for t in tiles]) for n in ("xy", "before", "after")
-    )
+    columns = ((tile.centres(before), tile.before, tile.after) for tile in tiles)
+    xy, was, now = map(np.concatenate, zip(*columns, strict=True))
     if changed_only and frame.pixel_um > painting.HEAT_FROM_UM:
         return [None, painting.paint_heat(frame, xy[was != now])]
     channel = was if before else now
@@ -67,7 +66,7 @@ def _pictures(
                 painting.paint_dots(frame, xy[rows], channel[rows], comparison.channels)
             )
         else:
-            radii = np.concatenate([tile.radii for tile in tiles])[rows]
+            radii = np.concatenate([tile.rays(before) for tile in tiles])[rows]
             pictures.append(
                 painting.paint_outlines(
                     frame, xy[rows], radii, channel[rows], comparison.channels, new

@@ -7,7 +7,7 @@ from napari_ending.plugin.state.deck import Deck
 from napari_ending.plugin.state.exporting import Exporting
 from napari_ending.plugin.state.history import History
 from napari_ending.plugin.state.labelling import Labelling
-from napari_ending.plugin.state.outlining import Outlining
+from napari_ending.plugin.state.outlining import Outlining, Tool
 from napari_ending.plugin.state.reviewing import Reviewing
 from napari_ending.plugin.state.survey import Survey
 from napari_ending.plugin.state.workbench import Workbench
@@ -51,6 +51,8 @@ class App:
             return "This image does not record its pixel size. Enter it below."
         if self.survey.is_partial and not self.survey.has_nuclei:
             return "Zoom in, and nuclei will appear."
+        if self.outlining.tool != Tool.CLICK:
+            return "Put a few dozen outlines right, in different places. Then press Start."
         if name := self.history.class_for_a_deep_step:
             return f"The model misses or misdraws many {name} nuclei. Try a deep step."
         if project.versions.current.status == Status.UNREVIEWED and not project.has_unlearnt_labels:

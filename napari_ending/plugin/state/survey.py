@@ -6,9 +6,10 @@ from contextlib import suppress
 import numpy as np
 from psygnal import Signal
 
+from napari_ending.core.candidates import Candidates
 from napari_ending.core.errors import EndingError
 from napari_ending.core.images.tiling import Grid, Tile
-from napari_ending.core.outlines import MAX_RADIUS_PX, RAYS
+from napari_ending.core.outlines import MAX_RADIUS_PX
 from napari_ending.core.progress import Progress
 from napari_ending.core.regions import tiles_for, to_count
 from napari_ending.core.review.changes import Changes
@@ -67,7 +68,7 @@ class Survey:
         tiles = self.within((*low, *high))
         near = [tile[((tile.xy >= low) & (tile.xy <= high)).all(1)] for tile in tiles]
         none = np.empty(0, np.uint8)
-        return Changes.joined([Changes(np.empty((0, 2)), np.empty((0, RAYS)), none, none), *near])
+        return Changes.joined([Changes.of(Candidates.none(0), none, none), *near])
 
     def look(self, view: Bounds) -> None:
         self._view = view

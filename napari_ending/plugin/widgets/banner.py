@@ -25,7 +25,12 @@ class Banner(Panel):
         app.bench.notice.connect(self._show_notice)
         for signal in (
             *(app.bench.model_changed, app.bench.labels_changed, app.browser.changed),
-            *(app.labelling.active_changed, app.survey.scanned, app.history.advised),
+            *(
+                app.labelling.active_changed,
+                app.survey.scanned,
+                app.history.advised,
+                app.outlining.tool_changed,
+            ),
         ):
             signal.connect(self._refresh)
         self.notice.hide()

@@ -46,6 +46,7 @@ class DeepPage(Panel):
         self.minutes.setDecimals(1)
         self.minutes.setValue(DEFAULT_MINUTES)
         self.minutes.setSuffix(" min")
+        self.minutes.setStyleSheet("min-width: 80px")
         self.minutes.setToolTip("The time budget. A fast computer finishes sooner.")
         self.minutes.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.start = self.button(
@@ -54,7 +55,7 @@ class DeepPage(Panel):
             lambda: app.history.learn_deeply(self.minutes.value()),
         )
         self.start.setStyleSheet("font-weight: bold")
-        self.row(self.complete, self.minutes, self.start)
+        self.row(self.complete, self.minutes, self.start, stretch=2)
         self.plot = LossPlot(app.history.losses)
         self.column.addWidget(self.plot, 1)
 
@@ -87,7 +88,7 @@ class LossPlot(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.fillRect(frame, QColor(128, 128, 128, 40))
         if len(losses) < 2:
-            text = "A deep step takes minutes, and learns outlines too. Its loss will show here."
+            text = "A deep step learns outlines too, and takes minutes.\nIts loss will show here."
             painter.drawText(frame, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, text)
         else:
             groups = np.array_split(losses, max(min(len(losses) // 5, _PLOTTED_POINTS), 2))

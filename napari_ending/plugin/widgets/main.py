@@ -11,6 +11,7 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget
 
 from napari_ending.plugin.canvas.canvas import Canvas
+from napari_ending.plugin.graphics_driver import keep_triton_from_mesa
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets.asking import AskTab
 from napari_ending.plugin.widgets.banner import Banner
@@ -36,6 +37,7 @@ _left_open: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
 class EndingWidget(QScrollArea):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
+        keep_triton_from_mesa()
         # napari hands plugins a proxy, whose layers would not be identical to our references.
         self._viewer: Viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.app = app = App()
