@@ -58,7 +58,7 @@ def convpaint(viewer, user, **features):
     )
     first = pixels(images[0].specimen.slide)
     layer = viewer.add_labels(np.zeros(first.shape[1:], np.uint8))
-    clicks = iter(images[0].xy.tolist())
+    clicks = iter(images[0].xy[len(user.labels[0]) :].tolist())
 
     def refit():
         user.labels[0].append(Label(*next(clicks), "muscle"))
@@ -82,7 +82,7 @@ def measure():
     results["convpaint, Gaussian features"] = convpaint(viewer, user, fe_name="gaussian_features")
     # Its default features. Untrained weights need no download, and take the same time.
     with patch.object(Hookmodel, "create_model", staticmethod(lambda name: vgg16().eval())):
-        results["convpaint"] = convpaint(viewer, user)
+        results["convpaint"] = convpaint(viewer, user, fe_name="vgg16")
     results["times faster"] = results["convpaint"] / results["learn"]["seconds"]
     viewer.close()
     return results

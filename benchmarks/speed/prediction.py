@@ -31,16 +31,17 @@ def to_files(model, path, device="cpu"):
 
 @torch.inference_mode()
 def instanseg():
-    """Its network alone, untrained, on tiles with no overlap, in its faster memory format."""
+    """Its network alone, untrained, on tiles with no overlap."""
     from instanseg.utils.models.InstanSeg_UNet import InstanSeg_UNet
 
     network = InstanSeg_UNet(3, [[2, 2, 1]], layers=[256, 128, 64, 32]).eval()
-    times = []
-    for layout in (torch.contiguous_format, torch.channels_last):
+    times = {}
+    layouts = {"as it ships": torch.contiguous_format, "channels last": torch.channels_last}
+    for name, layout in layouts.items():
         tile = torch.rand(1, 3, 512, 512).to(memory_format=layout)
         network.to(memory_format=layout)(tile)
-        times.append(seconds(lambda tile=tile: network(tile), 5))
-    return min(times) / 0.256**2
+        times[name] = seconds(lambda tile=tile: network(tile), 5) / 0.256**2
+    return times
 
 
 def network_alone(model):
@@ -61,14 +62,14 @@ def measure():
     model, results = load_model(), {"instanseg": instanseg()}
     results["network alone"] = network_alone(model)
     for scan, mpp in SCANS.items():
+        to_files(model, mosaic(512))
         ours = to_files(model, slide(mpp))
         with tempfile.TemporaryDirectory() as folder:
             whole = command("predict", slide(mpp), "-o", folder, "--device", "cpu") / MM2
         results[scan] = {
             "python": ours,
             "command line": whole,
-            "times faster": results["instanseg"] / ours,
-            "times faster, command line": results["instanseg"] / whole,
+            "times faster": {name: peer / ours for name, peer in results["instanseg"].items()},
             "added to the network": ours / results["network alone"] - 1,
         }
     return results

@@ -33,6 +33,7 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
     pool = ThreadPoolExecutor(_WORKERS, _NAME, take_a_share)
     try:
+        take_a_share()  # The caller too, or its idle threads would spin against the workers.
         futures = (pool.submit(work, item) for item in items)
         ahead = deque(itertools.islice(futures, _WORKERS + 1))
         while ahead:

@@ -38,6 +38,8 @@ class EndingWidget(QScrollArea):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
         keep_triton_from_mesa()
+        # A full collection of napari's and torch's objects would hold the window for 0.2 s.
+        gc.freeze()
         # napari hands plugins a proxy, whose layers would not be identical to our references.
         self._viewer: Viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.app = app = App()
@@ -128,8 +130,6 @@ class _Release:
         self.done = False
         self._app, self._canvas, self._log_handler = app, canvas, log_handler
         logging.getLogger("napari_ending.core").addHandler(log_handler)
-        # A full collection of napari's and torch's objects would hold the window for 0.2 s.
-        gc.freeze()
 
     def run(self) -> None:
         if not self.done:
