@@ -4,6 +4,8 @@ The grid depends only on the slide and its pixel size, never on what is being lo
 region has the same nuclei whether it is run alone or with the whole slide.
 """
 
+import itertools
+import math
 from typing import NamedTuple
 
 import cv2
@@ -40,9 +42,15 @@ class Grid:
 
     def tiles(self, bounds: tuple[float, ...] | None = None) -> list[Tile]:
         """Those touching `bounds` (left, top, right, bottom at full resolution), or all."""
+        return list(itertools.starmap(Tile, itertools.product(*self.span(bounds))))
+
+    def span(self, bounds: tuple[float, ...] | None = None) -> tuple[range, range]:
+        """The rows and the columns of those tiles."""
         first, last = self._index(np.reshape(bounds or (0, 0, *self.slide.size), (2, 2))).tolist()
-        rows, columns = range(first[1], last[1] + 1), range(first[0], last[0] + 1)
-        return [Tile(row, column) for row in rows for column in columns]
+        return range(first[1], last[1] + 1), range(first[0], last[0] + 1)
+
+    def count(self, bounds: tuple[float, ...] | None = None) -> int:
+        return math.prod(map(len, self.span(bounds)))
 
     def tiles_at(self, xy: NDArray[np.floating]) -> dict[Tile, NDArray[np.intp]]:
         """The tiles that hold any of the points, in order, each with the indices of its own."""

@@ -103,7 +103,7 @@ def count_transitions(
     transitions = Transitions(comparison, seed)
     for index, specimen in enumerate(specimens):
         tiles = scanner.cached_tiles(specimen) if cached_only else None
-        transitions.tiles_in_all += len(scanner.grid(specimen.slide).tiles())
+        transitions.tiles_in_all += scanner.grid(specimen.slide).count()
         share = part(progress, index, len(specimens))
         for _, changes in comparison.scan(scanner, specimen, tiles, share):
             transitions.add(specimen, changes)

@@ -21,6 +21,7 @@ from napari_ending.plugin.state.outlining import Tool
 
 _SETTLE_MS = 80
 _FEW_TILES = 30
+_FLOOD_MS = 300
 _DRAG_PX = 4
 _LEFT_BUTTON, _RIGHT_BUTTON = 1, 2
 
@@ -165,8 +166,10 @@ class Canvas:
         if self._app.browser.ready and self.stage.slide:
             self.stage.restore()
             self.overlays.restore()
+        survey = self._app.survey
+        flood = (survey.lane.busy or self._app.bench.task.busy) and len(survey.tiles) > _FEW_TILES
         if not self._timer.isActive():
-            self._timer.start(_SETTLE_MS if len(self._app.survey.tiles) > _FEW_TILES else 0)
+            self._timer.start(_FLOOD_MS if flood else 0)
 
     def _draw(self) -> None:
         survey, history, frame = self._app.survey, self._app.history, self.stage.frame()

@@ -54,12 +54,12 @@ class Survey:
     @property
     def is_partial(self) -> bool:
         """Whether the view is too wide to be filled in unasked, and has not been yet."""
-        tiles = self.grid.tiles(self._view) if self.grid else []
-        return len(tiles) > _MAX_VIEW_TILES and not all(tile in self.tiles for tile in tiles)
+        count = self.grid.count(self._view) if self.grid else 0
+        return count > max(_MAX_VIEW_TILES, len(self.within(self._view)))
 
-    def within(self, bounds: Bounds) -> list[Changes]:
-        tiles = self.grid.tiles(bounds) if self.grid else []
-        return [self.tiles[tile] for tile in tiles if tile in self.tiles]
+    def within(self, bounds: Bounds | None) -> list[Changes]:
+        rows, columns = self.grid.span(bounds) if self.grid else ((), ())
+        return [found for (r, c), found in self.tiles.items() if r in rows and c in columns]
 
     def nuclei_near(self, bounds: Bounds) -> Changes:
         """The candidates found so far whose outlines may reach into `bounds`."""
@@ -113,10 +113,10 @@ class Survey:
         grid = self.grid
         if grid is None:
             return []
-        small = len(grid.tiles()) <= _READ_AHEAD_TILES
-        tiles = grid.tiles(None if small else self._view)
-        if len(tiles) > _MAX_VIEW_TILES:
+        view = None if grid.count() <= _READ_AHEAD_TILES else self._view
+        if grid.count(view) > _MAX_VIEW_TILES:
             return []
+        tiles = grid.tiles(view)
         middle = np.mean(tiles, 0)
         return sorted(tiles, key=lambda tile: float(np.hypot(*(tile - middle))))
 
