@@ -16,7 +16,7 @@ from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Box, Slide
 
 TILE_PX = 1024
-MARGIN_PX = 64
+MARGIN_PX = 80
 """Context read around each tile. Nuclei there belong to the neighbouring tile."""
 
 _GLANCE = 8
