@@ -114,9 +114,8 @@ def test_the_random_sample_is_even_across_tiles_and_classes(model, patch):
         transitions = Transitions(Comparison(model, model), seed)
         for channel, count in [(2, 300), (1, 500), (3, 600), (2, 100)]:
             calls = np.full(count, channel, np.uint8)
-            transitions.add(
-                specimen, Changes(np.zeros((count, 2)), np.zeros((count, 32)), calls, calls)
-            )
+            shapes = np.zeros((count, 2)), np.zeros((count, 32))
+            transitions.add(specimen, Changes(*shapes, calls, calls, *shapes))
         shares += [sighting.after == 2 for sighting in transitions.random_sample(50)]
     assert len(shares) == 3000
     assert np.mean(shares) == pytest.approx(0.4, abs=0.03)

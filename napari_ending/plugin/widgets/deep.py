@@ -64,7 +64,8 @@ class DeepPage(Panel):
         self._refresh()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self.app.outlining.choose(Tool.CLICK)
+        if self.app.outlining.tool != Tool.CLICK:
+            self.app.outlining.choose(Tool.CLICK)
 
     def _refresh(self) -> None:
         for tool, button in self.tools.items():

@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget
 from napari_ending.plugin.canvas.canvas import Canvas
 from napari_ending.plugin.graphics_driver import keep_triton_from_mesa
 from napari_ending.plugin.state.app import App
+from napari_ending.plugin.state.outlining import Tool
 from napari_ending.plugin.widgets.asking import AskTab
 from napari_ending.plugin.widgets.banner import Banner
 from napari_ending.plugin.widgets.changes import ChangesTab
@@ -136,5 +137,6 @@ class _Release:
             self.done = True
             logging.getLogger("napari_ending.core").removeHandler(self._log_handler)
             self._canvas.detach()
+            self._app.outlining.tool = Tool.CLICK  # Quietly, since the panels may be gone.
             self._app.bench.close()
             gc.unfreeze()

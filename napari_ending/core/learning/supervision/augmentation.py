@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import imagecodecs
 import torch
 from torch import Tensor
 from torchvision import tv_tensors
@@ -21,6 +22,13 @@ def _jitter_stains(rgb: Tensor) -> Tensor:
     return to_pixels(density).view(rgb.shape)
 
 
+def _compress(rgb: Tensor) -> Tensor:
+    """torchvision is withdrawing its own JPEG codec."""
+    pixels, quality = rgb.permute(1, 2, 0).contiguous().numpy(), int(torch.randint(40, 96, ()))
+    restored = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(pixels, quality))
+    return torch.from_numpy(restored).permute(2, 0, 1).contiguous()
+
+
 def _transpose(planes: Tensor) -> Tensor:
     return tv_tensors.wrap(planes.transpose(-1, -2), like=planes)
 
@@ -37,7 +45,7 @@ def colour_augmentation() -> v2.Transform:
             v2.RandomApply([v2.ColorJitter(0.12, 0.2, 0.25)], 0.5),
             v2.RandomApply([v2.GaussianBlur(5, (0.3, 1.1))], 0.2),
             v2.RandomAdjustSharpness(2.5, 0.2),
-            v2.RandomApply([v2.JPEG((40, 95))], 0.2),
+            v2.RandomApply([v2.Lambda(_compress)], 0.2),
         ]
     )
 
