@@ -34,6 +34,10 @@ for split, protocols, methods in TABLES:
         for method in methods
         for protocol in protocols
     }.items():
-        if name not in recorded(results) and all(word in name for word in arguments.words):
+        if name in recorded(results) or not all(word in name for word in arguments.words):
+            continue
+        if not all(split.seen_by(step, arguments.disjoint) for step in split.steps(row[1])):
+            print(f"{name} cannot be run: one of its steps has no image.")
+        else:
             figures = runs.run(*row, arguments.disjoint)
             record(results, recorded(results) | {name: figures}, show=name)
