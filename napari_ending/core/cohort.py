@@ -21,7 +21,7 @@ from napari_ending.core.exchange.tables import Summary, write_cohort_table
 from napari_ending.core.files import check_writable, replacing
 from napari_ending.core.images.identity import image_digest, image_stamp
 from napari_ending.core.images.opening import open_slide
-from napari_ending.core.images.paths import distinct_names
+from napari_ending.core.images.paths import PICTURE_SUFFIXES, TIFF_SUFFIXES, distinct_names
 from napari_ending.core.model import Model
 from napari_ending.core.parallel import in_parallel
 from napari_ending.core.prediction import stream_nuclei
@@ -88,8 +88,8 @@ def _here(model: Model, jobs: list[Job], device: Device, progress: Progress) -> 
 
 
 def _is_small(job: Job) -> bool:
-    is_slide = job.image.suffix.lower() not in (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
-    return not is_slide and job.image.is_file() and job.image.stat().st_size < _SMALL_BYTES
+    is_plain = job.image.suffix.lower() in (*PICTURE_SUFFIXES, *TIFF_SUFFIXES)
+    return is_plain and job.image.is_file() and job.image.stat().st_size < _SMALL_BYTES
 
 
 def run_job(job: Job, model: Model, device: str | Device, progress: Progress = silent) -> Outcome:

@@ -29,6 +29,10 @@ def by_people(labels: Sequence[Label]) -> list[Label]:
     return [label for label in labels if label.source != Source.PREDICTION]
 
 
+def points_of(labels: Sequence[Label]) -> NDArray[np.float64]:
+    return np.array([(label.x, label.y) for label in labels], float).reshape(-1, 2)
+
+
 def outlining(labels: Sequence[Label]) -> Callable[[NDArray[np.floating]], NDArray[np.intp]]:
     """A function from points to the last label whose outline holds each, or to -1."""
     tree = shapely.STRtree([label.outline for label in labels])
@@ -44,7 +48,7 @@ def outlining(labels: Sequence[Label]) -> Callable[[NDArray[np.floating]], NDArr
 
 def positions(slide: Slide, labels: Sequence[Label]) -> NDArray[np.float64]:
     """The labels' x and y, which must lie on the slide."""
-    xy = np.array([(label.x, label.y) for label in labels], float).reshape(-1, 2)
+    xy = points_of(labels)
     outside = np.flatnonzero(~((xy >= 0) & (xy <= slide.size)).all(1))
     if len(outside):
         (x, y), (width, height) = xy[outside[0]], slide.size

@@ -17,7 +17,7 @@ from napari_ending.core.classes import NOT_A_NUCLEUS
 from napari_ending.core.clicks import nuclei_under
 from napari_ending.core.errors import EndingError
 from napari_ending.core.images.tiling import Tile
-from napari_ending.core.labels import Label, outlining, positions
+from napari_ending.core.labels import Label, outlining, points_of, positions
 from napari_ending.core.memory import TISSUE_SAMPLE, Memory, Source, nucleus_keys
 from napari_ending.core.outlines import Floats, are_alike, areas
 from napari_ending.core.progress import Progress, part, silent
@@ -65,7 +65,7 @@ class Evidence:
     @property
     def places(self) -> NDArray[np.int64]:
         """A hash of each label's position, which is the same under every network."""
-        xy = np.reshape([(label.x, label.y) for label in self.labels], (-1, 2))
+        xy = points_of(self.labels)
         return nucleus_keys(xy.astype(np.float32).view(np.float16)).view(np.int64)
 
     @property

@@ -113,11 +113,11 @@ def refit(
     taught = (set(range(heads.channels)) - first) | set(heads.taught_channel.tolist())
     # A new label bears on its own class, and on any that would claim its nucleus. One that has
     # gone may have shaped any head.
-    scores = heads.probabilities(added.prototypes)
+    claims = heads.probabilities(added.prototypes) > 0.25
     corrections = torch.from_numpy(np.isin(added.channel, list(first)))
     renewable = taught & {*memory.labelled.channel.tolist()}
-    claiming = {c for c in renewable if (scores[:, c] > 0.25).any()}
-    corrected = {c for c in claiming if (scores[corrections, c] > 0.25).any()}
+    claiming = {c for c in renewable if claims[:, c].any()}
+    corrected = {c for c in claiming if claims[corrections, c].any()}
     changed = taught if len(removed) else (taught & named) | corrected
     return _fit_taught(heads, memory, changed, claiming - changed, settled, progress)
 

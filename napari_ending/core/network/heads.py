@@ -57,6 +57,15 @@ class Heads:
     def channels(self) -> int:
         return len(self.correction)
 
+    @property
+    def clusters(self) -> int:
+        return len(self.first) - len(self.first_channel) + 1
+
+    @property
+    def first_summed(self) -> Tensor:
+        """One row for each of `first_channel`."""
+        return sum_clusters(self.first.T, self.clusters).T
+
     def first_logits(self, inputs: Tensor) -> Tensor:
         """(n, channels): step 1's log scores, uncorrected, and minus infinity for later classes."""
         return self._first_scores(self._rows[0] @ inputs.T).log().T
@@ -81,9 +90,7 @@ class Heads:
     @property
     def _rows(self) -> tuple[Tensor, Tensor, Tensor]:
         """Step 1's heads with the clusters summed, the corrections, and [none, taught heads]."""
-        clusters = len(self.first) - len(self.first_channel) + 1
-        first = sum_clusters(self.first.T, clusters).T
-        return first, self.correction, F.pad(self.taught, (0, 0, 1, 0))
+        return self.first_summed, self.correction, F.pad(self.taught, (0, 0, 1, 0))
 
     def _evaluate(self, prototypes: Tensor) -> tuple[Tensor, Tensor]:
         """Probabilities over channels under step 1's heads, and logits of [none, taught heads]."""

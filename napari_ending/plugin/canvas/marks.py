@@ -8,7 +8,7 @@ import shapely
 
 from napari_ending.core.classes import NucleusClass
 from napari_ending.core.images.level import Pixels
-from napari_ending.core.labels import Label
+from napari_ending.core.labels import Label, points_of
 from napari_ending.core.outlines import Floats
 from napari_ending.plugin.canvas.painting import OUTLINES_UP_TO_UM, Frame
 from napari_ending.plugin.canvas.picture_layer import PictureLayer
@@ -34,11 +34,11 @@ class Marks:
             dot = int(np.clip(3 / frame.pixel_um, 5, 8))
             for c in classes:
                 own = [label for label in labels if label.name == c.name]
-                xy = np.reshape([label[:2] for label in own], (-1, 1, 2)).repeat(2, 1)
+                xy = points_of(own).repeat(2, 0)
                 _trace(
                     picture,
                     frame,
-                    xy.reshape(-1, 2),
+                    xy,
                     np.arange(len(own)).repeat(2),
                     (*c.rgb, 255),
                     dot,

@@ -13,7 +13,7 @@ from napari_ending.core.clicks import CLICK_TOLERANCE_UM
 from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.annotations import Annotations
 from napari_ending.core.exchange.label_files import as_labels, label_files_for, read_annotations
-from napari_ending.core.labels import Label, by_people, outlining
+from napari_ending.core.labels import Label, by_people, outlining, points_of
 from napari_ending.core.memory import Source
 from napari_ending.core.progress import Progress, track
 from napari_ending.core.project.labels import Edit
@@ -88,7 +88,7 @@ class Labelling:
     def labels_on(self, image: int, spot: Spot) -> list[Label]:
         """Those that a step would take to mean this nucleus."""
         labels = self._labels_within(image, np.tile(spot.xy, 2).tolist(), spot.specimen.slide.mpp)
-        xy = np.reshape([(label.x, label.y) for label in labels], (-1, 2))
+        xy = points_of(labels)
         centres, radii = self._outlines_near(image, spot)
         centres, radii = np.vstack([centres, spot.xy]), np.vstack([radii, spot.radii])
         hits = outlines.hit(xy, centres, radii, CLICK_TOLERANCE_UM / spot.specimen.slide.mpp)

@@ -10,7 +10,7 @@ from psygnal import Signal
 from napari_ending.core import outlines, reshaping
 from napari_ending.core.classes import NOT_A_NUCLEUS
 from napari_ending.core.errors import EndingError
-from napari_ending.core.labels import Label, outlining
+from napari_ending.core.labels import Label, outlining, points_of
 from napari_ending.core.network.channels import BACKGROUND
 from napari_ending.core.outlines import Floats
 from napari_ending.plugin.state.browser import Browser
@@ -88,7 +88,7 @@ class Outlining:
         near = self._labelling.labels_near(image, stroke.bounds)
         touched = [_Touched(n.outline, [n], True) for n in near if stroke.intersects(n.outline)]
         found = self._survey.nuclei_near(stroke.bounds)
-        drawn = np.reshape([label[:2] for label in near if label.outline], (-1, 2))
+        drawn = points_of([label for label in near if label.outline])
         replaced = np.isin(np.arange(len(found)), outlines.hit(drawn, found.xy, found.radii, 0))
         found = found[(found.after != BACKGROUND) & ~replaced & (outlining(near)(found.xy) < 0)]
         for shape in shapely.polygons(outlines.vertices(found.xy, found.radii)):

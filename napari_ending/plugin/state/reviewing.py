@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
 from psygnal import Signal
 
 from napari_ending.core import outlines
 from napari_ending.core.errors import EndingError
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.labels import Label
+from napari_ending.core.labels import Label, points_of
 from napari_ending.core.progress import Progress
 from napari_ending.core.review.assessment import Assessment, assess
 from napari_ending.core.review.crops import Spot
@@ -158,5 +157,5 @@ class Reviewing:
 
 
 def _is_labelled(spot: Spot, labels: Sequence[Label]) -> bool:
-    xy = np.reshape([label[:2] for label in labels], (-1, 2))
+    xy = points_of(labels)
     return bool((outlines.hit(xy, spot.xy[None], spot.radii[None], 0) == 0).any())

@@ -15,13 +15,13 @@ from torch.nn import functional as F
 
 from napari_ending.core import outlines
 from napari_ending.core.images.tiling import Tile
-from napari_ending.core.labels import outlining
+from napari_ending.core.labels import outlining, points_of
 from napari_ending.core.learning.deep.patches import Patch
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.evidence import Lesson
 from napari_ending.core.learning.regression import fit_softmax
 from napari_ending.core.model import Model
-from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, UNSEEN, sum_clusters
+from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, UNSEEN, spread_clusters
 from napari_ending.core.network.heads import Heads, head_inputs
 from napari_ending.core.progress import Progress, track
 from napari_ending.core.scanner import Scanner
@@ -85,7 +85,7 @@ def _compare(
     novel = new[np.setdiff1d(np.arange(len(new)), in_new)]
 
     label = outlining(lesson.labels)(novel.xy)
-    points = np.reshape([label[:2] for label in lesson.labels], (-1, 2))
+    points = points_of(lesson.labels)
     clicked = outlines.hit(points, novel.xy, novel.radii, 0)
     label[clicked[clicked >= 0]] = np.flatnonzero(clicked >= 0)
     # The network was taught to find more only of the classes with labels.
@@ -119,13 +119,11 @@ def _carried(heads: Heads, sample: _Sample) -> Heads:
         offsets = F.pad(inputs @ row[:, None], (1, 0))
         return fit_softmax(inputs, targets, torch.ones(len(inputs)), offsets, [1], _HEAD_RIDGE)[1]
 
-    clusters = len(heads.first) - len(heads.first_channel) + 1
-    summed = sum_clusters(heads.first.T, clusters).T
-    unseen, *others = map(change, summed, truth.T[heads.first_channel])
+    changes = torch.stack([*map(change, heads.first_summed, truth.T[heads.first_channel])])
     correction, taught = heads.correction.clone(), heads.taught.clone()
     for row in correction:
         row += change(row, torch.full((len(novel),), torch.nan))
     for row, on_novel in zip(taught, truth.T[heads.taught_channel], strict=True):
         row += change(row, on_novel)
-    first = heads.first + torch.stack([unseen / clusters] * clusters + others)
+    first = heads.first + spread_clusters(changes, heads.clusters)
     return replace(heads, first=first, correction=correction, taught=taught)

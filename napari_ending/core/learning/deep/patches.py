@@ -15,7 +15,7 @@ from torch import Tensor
 from napari_ending.core import outlines
 from napari_ending.core.candidates import Candidates
 from napari_ending.core.images.slide import Box
-from napari_ending.core.labels import Label, outlining
+from napari_ending.core.labels import Label, outlining, points_of
 from napari_ending.core.learning.deep.pixels import IGNORED
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.evidence import Evidence, Lesson
@@ -133,7 +133,7 @@ class _Painter:
         self._paint_stars(found[redrawn], erased)
         self._paint_labels(labels, channel, under, evidence.missed[near])
 
-        points = np.reshape([(label.x, label.y) for label in labels], (-1, 2))
+        points = points_of(labels)
         anchors = self._anchors(channel.numpy(), points)
         rgb = lesson.specimen.slide.read(self._window, self._grid.shrink)
         return Patch(

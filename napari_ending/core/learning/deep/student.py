@@ -25,7 +25,12 @@ from napari_ending.core.learning.supervision.decoder_losses import (
     decoder_distillation,
     decoder_losses,
 )
-from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, sum_clusters
+from napari_ending.core.network.channels import (
+    BACKGROUND,
+    FIRST_CLASS,
+    spread_clusters,
+    sum_clusters,
+)
 from napari_ending.core.network.masked_mean import masked_mean
 from napari_ending.core.network.network import CLASSIFIER, Network, Output
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE, ProposalMaps
@@ -57,8 +62,7 @@ class Student:
         rows = fit_softmax(F.pad(hidden, (0, 1), value=1), scores, scores.sum(1), offsets, old, 3.0)
         rows[BACKGROUND, -1] -= math.log(1 + self._is_new.sum())
         rows[self._is_new] = rows[BACKGROUND].clone()
-        clusters = teacher.config.unseen_clusters
-        rows = torch.cat([rows[:1].expand(clusters, -1) / clusters, rows[1:]])
+        rows = spread_clusters(rows, teacher.config.unseen_clusters)
         for network in (teacher, self.network):
             network.dense_head[-1].load_state_dict({"weight": rows[:, :-1], "bias": rows[:, -1]})
 
