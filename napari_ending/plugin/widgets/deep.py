@@ -33,6 +33,7 @@ class DeepPage(Panel):
             self.tools[tool].setCheckable(True)
         self.row(*self.tools.values())
         self.hint = plain_label()
+        self.hint.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 8)  # Moves no button.
         self.column.addWidget(self.hint)
 
         self.complete = self.button(
