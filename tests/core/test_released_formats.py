@@ -1,22 +1,87 @@
 """Files of every released format open whole. The fixtures are never made again.
 
-They hold a toy network, trained on model-labelled nuclei of the sample tissue.
+`model.ending`, `project/` and the archive's `deep.ending` hold a toy network. The archive's other
+files hold the first bundled network, and `recorded.json` has what the release that wrote them
+predicted, in float32. All their labels are model-labelled nuclei of the sample tissue.
 """
 
+import json
 import shutil
+import tarfile
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import napari_ending as ending
+from napari_ending.core.device import Device
 from napari_ending.core.project.project import Project
 from napari_ending.core.scanner import scanning
 
 FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"
 
 
-def test_a_model_of_format_1():
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format-1")
+    with tarfile.open(FORMAT_1 / "bundled-network.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def recorded(released):
+    return json.loads((released / "recorded.json").read_text())
+
+
+@pytest.fixture
+def old_project(released, tmp_path):
+    return shutil.copytree(released / "project", tmp_path / "project")
+
+
+@pytest.fixture(autouse=True)
+def _float32(monkeypatch):
+    monkeypatch.setattr(Device, "has_bfloat16", False)
+
+
+def assert_as_recorded(model, record, patch):
+    assert (model.id, model.class_names) == (record["id"], record["classes"])
+    assert len(model.memory.labelled) == record["labels"]
+    found = ending.predict(model, patch, mpp=0.5, device="cpu")
+    x, y, classes, confidence = zip(*record["nuclei"], strict=True)
+    assert found.classes.tolist() == list(classes)
+    assert found.xy == pytest.approx(np.transpose([x, y]), abs=0.02)
+    assert found.confidence == pytest.approx(np.array(confidence), abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["taught", "deep"])
+def test_a_model_predicts_what_it_did_and_still_does_once_saved_again(
+    released, recorded, patch, name, tmp_path
+):
+    model = ending.load_model(released / f"{name}.ending")
+    assert_as_recorded(model, recorded[name], patch)
+    ending.save_model(model, tmp_path / "again.ending")
+    assert_as_recorded(ending.load_model(tmp_path / "again.ending"), recorded[name], patch)
+
+
+def test_a_project_has_its_labels_outlines_regions_merge_and_versions(old_project, recorded, patch):
+    with closing(Project(old_project)) as project:
+        for number, record in recorded["versions"].items():
+            assert_as_recorded(project.versions.model(int(number)), record, patch)
+        for entry in project.images.all():
+            labels = project.labels.on(entry.id)
+            rows = [[n.x, n.y, n.name, n.outline.area if n.outline else None] for n in labels]
+            assert rows == recorded["labels"][entry.name]
+        regions = [(r.name, r.shape.area) for image in (1, 2) for r in project.regions(image)]
+        assert regions == [("fully labelled", 60 * 60), ("left", 112 * 192)]
+        assert project.labels.tally() == recorded["tally"]
+        assert project.versions.current.number == recorded["current"]
+        assert "41 of 50" in project.versions.current.spot_check
+        assert not project.has_unlearnt_labels
+
+
+def test_a_model_on_another_encoder():
     model = ending.load_model(FORMAT_1 / "model.ending")
     assert (model.id, model.class_names) == ("m9c4d2a65cfa", ["epithelial", "other", "lymphocyte"])
     assert len(model.memory.labelled) == 10
@@ -24,7 +89,7 @@ def test_a_model_of_format_1():
     assert found.counts["lymphocyte"] == pytest.approx(46, abs=2)
 
 
-def test_a_project_of_format_1(tmp_path):
+def test_a_project_on_another_encoder(tmp_path):
     with closing(Project(shutil.copytree(FORMAT_1 / "project", tmp_path / "project"))) as project:
         assert [project.versions.model(n).id for n in (1, 2)] == ["m0c8d2cf5dba", "m9c4d2a65cfa"]
         assert project.labels.tally() == {"lymphocyte": 10}
