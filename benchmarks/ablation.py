@@ -10,7 +10,7 @@ from benchmarks import scoring
 from benchmarks.datasets import CONSEP3, SimulatedUser, load
 from benchmarks.few_clicks import DRAWS, common, mean, rare
 from benchmarks.workspace import RUNS, record, trained
-from napari_ending.core.learning import quick_step
+from napari_ending.core.learning.quick import step as quick_step
 from napari_ending.core.network import projection
 
 STEPS = 1200

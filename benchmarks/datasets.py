@@ -8,21 +8,22 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from benchmarks.workspace import DATA, RUNS
-from napari_ending.core.classes import UNCLASSIFIED
 from napari_ending.core.exchange.label_files import as_labels
+from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.exchange.masks import annotations_in
 from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.images.identity import image_stamp
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import find_images
-from napari_ending.core.labels import Label
-from napari_ending.core.learning.evidence import Lesson, gather
-from napari_ending.core.learning.pool import draw_pool
-from napari_ending.core.learning.quick_step import quick_step
-from napari_ending.core.learning.suggestions import questions
-from napari_ending.core.memory import Source
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.learning.suggestions.choices import questions
+from napari_ending.core.learning.suggestions.pool import draw_pool
+from napari_ending.core.nuclei.classes import UNCLASSIFIED
+from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.project.cache import PrototypeCache
-from napari_ending.core.scanner import Specimen, scanning
 
 MATCH_UM = 3.0
 UNSCORED = "-"
@@ -36,8 +37,8 @@ CONSEP3 |= dict.fromkeys(["miscellaneous", "inflammatory"], "other")
 
 
 @dataclass
-class LabelledImage:
-    specimen: Specimen
+class TruthImage:
+    cached_slide: CachedSlide
     xy: np.ndarray
     names: np.ndarray
     ids: np.ndarray
@@ -64,8 +65,8 @@ def load(name):
         slide = open_slide(path, mpp)
         marks = read_point_table(table, slide).marks if table.exists() else []
         images.append(
-            LabelledImage(
-                Specimen(slide, _cache().of(image_stamp(path))),
+            TruthImage(
+                CachedSlide(slide, _cache().of(image_stamp(path))),
                 np.reshape([mark[:2] for mark in marks], (-1, 2)),
                 np.array([mark.name for mark in marks], str),
                 np.array([mark.id for mark in marks], int),
@@ -100,14 +101,14 @@ class SimulatedUser:
         return self
 
     def teach(self, model):
-        with scanning(model.network) as scanner:
-            return quick_step(model, self._gather(scanner))
+        with detecting(model.network) as detector:
+            return quick_step(model, self._gather(detector))
 
     def answer(self, model, start, count, choose=questions):
         """Answer one gallery. An unmarked nucleus keeps the class that `start` gave it."""
-        specimens = [image.specimen for image in self.images]
-        with scanning(model.network) as scanner:
-            pool = draw_pool(scanner, specimens, self._gather(scanner).labelled)
+        cached_slides = [image.cached_slide for image in self.images]
+        with detecting(model.network) as detector:
+            pool = draw_pool(detector, cached_slides, self._gather(detector).labelled)
         for row in choose(model, pool.candidates.prototypes, pool.image, count):
             image, asked = self.images[pool.image[row]], pool.candidates[[row]]
             name = self._true_class(image, asked.xy[0])
@@ -125,8 +126,10 @@ class SimulatedUser:
             if len(under):
                 return under[0]
         distance, nearest = KDTree(image.xy).query(xy)
-        return classes[nearest] if distance * image.specimen.slide.mpp <= MATCH_UM else None
+        return classes[nearest] if distance * image.cached_slide.slide.mpp <= MATCH_UM else None
 
-    def _gather(self, scanner):
+    def _gather(self, detector):
         pairs = zip(self.images, self.labels, strict=True)
-        return gather(scanner, [Lesson(image.specimen, labels) for image, labels in pairs])
+        return describe_labels(
+            detector, [LabelledImage(image.cached_slide, labels) for image, labels in pairs]
+        )

@@ -8,7 +8,7 @@ from benchmarks import scoring
 from benchmarks.datasets import BASE, CONSEP3, SimulatedUser, load
 from benchmarks.workspace import record, trained
 from napari_ending import load_model
-from napari_ending.core.learning.suggestions import questions
+from napari_ending.core.learning.suggestions.choices import questions
 
 DRAWS = range(5)
 FOLDS = [("monusac/fold_a", "monusac/fold_b"), ("monusac/fold_b", "monusac/fold_a")]

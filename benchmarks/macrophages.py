@@ -23,7 +23,7 @@ def run(teach, test):
             if len(ids := image.ids[image.names == "macrophage"]):
                 mask = np.where(np.isin(image.instances, ids), image.instances, 0)
                 Image.fromarray(mask).save(
-                    f"{labels}/{image.specimen.slide.path.stem}.macrophage.png"
+                    f"{labels}/{image.cached_slide.slide.path.stem}.macrophage.png"
                 )
         command = ["learn", DATA / teach / "images", "--labels", labels, "--mpp", "0.25", "--deep"]
         began = time.perf_counter()

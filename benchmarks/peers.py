@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from benchmarks import scoring
-from napari_ending.core import outlines
-from napari_ending.core.classes import RESERVED, with_classes
 from napari_ending.core.images.slide import Box
 from napari_ending.core.network.measurements import measure
 from napari_ending.core.network.proposals import Proposals
+from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.classes import RESERVED, with_classes
 
 MPP = 0.5
 DAB_PX = 3
@@ -72,18 +72,18 @@ class Convpaint(Peer):
         clicked = list(self._clicked(user, names))
         self._model, self._classes = self._new_model(), len(names)
         self._model.train(
-            [pixels(image.specimen.slide) for image, *_ in clicked],
+            [pixels(image.cached_slide.slide) for image, *_ in clicked],
             [
-                dabs(image.specimen.slide, found.xy, np.add(classes, 1))
+                dabs(image.cached_slide.slide, found.xy, np.add(classes, 1))
                 for image, found, classes in clicked
             ],
         )
 
     def _classify(self, image, found):
-        classes = self._model.segment(pixels(image.specimen.slide))
+        classes = self._model.segment(pixels(image.cached_slide.slide))
         votes = np.zeros((len(found) + 1, self._classes + 1))
         np.add.at(
-            votes, (dabs(image.specimen.slide, found.xy, np.arange(len(found)) + 1), classes), 1
+            votes, (dabs(image.cached_slide.slide, found.xy, np.arange(len(found)) + 1), classes), 1
         )
         return votes[1:, 1:].argmax(1)
 
@@ -107,5 +107,5 @@ def dabs(slide, xy, values):
 
 def _measurements(image, found):
     xy, radii = map(torch.from_numpy, _scaled(found))
-    rgb = torch.from_numpy(pixels(image.specimen.slide))[None].float()
+    rgb = torch.from_numpy(pixels(image.cached_slide.slide))[None].float()
     return measure(rgb, Proposals(xy, radii, xy)).numpy()

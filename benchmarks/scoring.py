@@ -8,20 +8,20 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 
 from benchmarks.datasets import MATCH_UM, UNSCORED
-from napari_ending.core import outlines
-from napari_ending.core.nuclei import Nuclei
-from napari_ending.core.prediction import stream_nuclei
-from napari_ending.core.scanner import scanning
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.prediction import stream_nuclei
+from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.classified import Nuclei
 
 
 def predictions(model, images):
-    with scanning(model.network) as scanner:
-        return [Nuclei.joined(list(stream_nuclei(scanner, model, i.specimen))) for i in images]
+    with detecting(model.network) as detector:
+        return [Nuclei.joined(list(stream_nuclei(detector, model, i.cached_slide))) for i in images]
 
 
 def true_classes(image, found, rename):
     """For each prediction, the class of the true nucleus paired with it, or the empty string."""
-    radius, paired = MATCH_UM / image.specimen.slide.mpp, np.full(len(found), "", object)
+    radius, paired = MATCH_UM / image.cached_slide.slide.mpp, np.full(len(found), "", object)
     near = KDTree(image.xy).sparse_distance_matrix(KDTree(found.xy), radius, output_type="ndarray")
     cost = np.full((len(image.xy), len(found)), 1e6)
     cost[near["i"], near["j"]] = near["v"]

@@ -13,9 +13,10 @@ from benchmarks.workspace import RUNS, record
 from napari_ending import load_model, predict
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.tiling import TILE_PX
-from napari_ending.core.outlines import pair_up
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.nuclei.outlines import pair_up
 from napari_ending.core.project.cache import PrototypeCache
-from napari_ending.core.scanner import Specimen, scanning
 
 SMALL, LARGE, EMPTY = 4096, 12952, 512
 
@@ -60,9 +61,9 @@ def seams(model):
 
 def cache_size(model):
     cache = PrototypeCache(RUNS / "slide-cache")
-    with scanning(model.network) as scanner:
-        specimen = Specimen(open_slide(mosaic(SMALL)), cache.of("mosaic"))
-        candidates = sum(len(found) for _, found in scanner.scan(specimen))
+    with detecting(model.network) as detector:
+        cached_slide = CachedSlide(open_slide(mosaic(SMALL)), cache.of("mosaic"))
+        candidates = sum(len(found) for _, found in detector.detect(cached_slide))
     size, area = cache.size_bytes, (SMALL * MPP / 1000) ** 2
     cache.clear()
     return {"mb_per_mm2": size / 1e6 / area, "candidates_per_mm2": candidates / area}

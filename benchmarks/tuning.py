@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from benchmarks import scoring
 from benchmarks.datasets import BASE, CONSEP3, MATCH_UM, SimulatedUser, load
 from benchmarks.workspace import record, trained
-from napari_ending.core.scanner import scanning
+from napari_ending.core.inference.detector import detecting
 
 MUSCLE, DEBRIS = BASE | {"muscle": "muscle"}, CONSEP3 | {"miscellaneous": "debris"}
 # The model, the data, the class, its names there, and the share of its nuclei that is kept.
@@ -33,16 +33,18 @@ TASKS = [
 def thinned(model, images, rename, name, share):
     """The images as if only `share` of a class's nuclei were there, to make it rare."""
     random, result = np.random.default_rng(0), []
-    with scanning(model.network) as scanner:
+    with detecting(model.network) as detector:
         for image in images:
             keep = (image.classes(rename) != name) | (random.random(len(image.xy)) < share)
             cache = {}
-            for tile, found in scanner.scan(image.specimen):
+            for tile, found in detector.detect(image.cached_slide):
                 distance, nearest = KDTree(image.xy).query(found.xy)
-                near = distance * image.specimen.slide.mpp < 2 * MATCH_UM
-                cache[scanner._key(*tile)] = found[keep[nearest] | ~near]
+                near = distance * image.cached_slide.slide.mpp < 2 * MATCH_UM
+                cache[detector._key(*tile)] = found[keep[nearest] | ~near]
             truth = {column: getattr(image, column)[keep] for column in ("xy", "names", "ids")}
-            result.append(replace(image, specimen=replace(image.specimen, cache=cache), **truth))
+            result.append(
+                replace(image, cached_slide=replace(image.cached_slide, cache=cache), **truth)
+            )
     return result
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from napari_ending import load_model, save_model, train
-from napari_ending.core.learning.step_one.recipe import read_recipe
+from napari_ending.core.learning.base.recipe import read_recipe
 
 HERE = Path(__file__).parent
 DATA = HERE.parent / "recipes" / "data"

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from napari_ending.core.api import learn, predict, review
-    from napari_ending.core.errors import EndingError
-    from napari_ending.core.learning.class_edits import merge_classes, remove_class, restyle_class
-    from napari_ending.core.learning.step_one.train import train
-    from napari_ending.core.model import Model
-    from napari_ending.core.model_file import load_model, save_model
-    from napari_ending.core.nuclei import Nuclei
-    from napari_ending.core.progress import Cancelled
+    from napari_ending.core.learning.base.train import train
+    from napari_ending.core.model.class_edits import merge_classes, remove_class, restyle_class
+    from napari_ending.core.model.file import load_model, save_model
+    from napari_ending.core.model.model import Model
+    from napari_ending.core.nuclei.classified import Nuclei
+    from napari_ending.core.runtime.errors import EndingError
+    from napari_ending.core.runtime.progress import Cancelled
 
 _HOMES = {
     "api": ("learn", "predict", "review"),
-    "errors": ("EndingError",),
-    "learning.class_edits": ("merge_classes", "remove_class", "restyle_class"),
-    "learning.step_one.train": ("train",),
-    "model": ("Model",),
-    "model_file": ("load_model", "save_model"),
-    "nuclei": ("Nuclei",),
-    "progress": ("Cancelled",),
+    "runtime.errors": ("EndingError",),
+    "model.class_edits": ("merge_classes", "remove_class", "restyle_class"),
+    "learning.base.train": ("train",),
+    "model.model": ("Model",),
+    "model.file": ("load_model", "save_model"),
+    "nuclei.classified": ("Nuclei",),
+    "runtime.progress": ("Cancelled",),
 }
 
 __all__ = [

@@ -6,7 +6,7 @@ from hypothesis import settings
 from PIL import Image
 
 import napari_ending as ending
-from napari_ending.core import samples
+from napari_ending.core.images import samples
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -4,7 +4,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from napari_ending.core.outlines import pair_up
+from napari_ending.core.nuclei.outlines import pair_up
 
 
 def agreement(a, b, shift=(0, 0), radius=1.0):

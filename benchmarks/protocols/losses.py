@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional as F
 
 from napari_ending.core.learning.deep.distillation import forward_targets
-from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, UNSEEN
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
 
 _LEAST_PROBABILITY = 1e-4
 

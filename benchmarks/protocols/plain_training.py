@@ -8,9 +8,9 @@ from PIL import Image
 from benchmarks import scoring
 from benchmarks.workspace import RUNS, kept
 from napari_ending import train
-from napari_ending.core.classes import UNCLASSIFIED
-from napari_ending.core.learning.step_one.recipe import Folder, Recipe, Schedule
-from napari_ending.core.model_file import save_model
+from napari_ending.core.learning.base.recipe import Folder, Recipe, Schedule
+from napari_ending.core.model.file import save_model
+from napari_ending.core.nuclei.classes import UNCLASSIFIED
 
 
 def train_on(name, split, images, labelled, start, classes, steps):
@@ -23,7 +23,7 @@ def train_on(name, split, images, labelled, start, classes, steps):
         recipe = Recipe(
             classes=classes,
             start=folder / "start.ending",
-            folders=[Folder(path=folder, mpp=images[0].specimen.slide.mpp)],
+            folders=[Folder(path=folder, mpp=images[0].cached_slide.slide.mpp)],
             schedule=Schedule(steps=steps, learning_rate=1e-3),
         )
         model = train(recipe, checkpoint=checkpoint)
@@ -38,7 +38,7 @@ def _write_folder(folder, split, images, labelled):
     for part in ("images", "instances", "labels"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     for image, found in zip(images, scoring.predictions(split.pretrained(), images), strict=True):
-        path, classes = image.specimen.slide.path, image.classes(split.rename)
+        path, classes = image.cached_slide.slide.path, image.classes(split.rename)
         marked = np.isin(classes, labelled)
         ids = np.where(np.isin(image.instances, image.ids[marked]), image.instances, 0)
         proposed = scoring.painted(image, found)

@@ -8,11 +8,12 @@ from benchmarks import scoring
 from benchmarks.protocols import losses
 from benchmarks.protocols.plain_training import train_on
 from benchmarks.workspace import kept
+from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.inference.detector import detecting
 from napari_ending.core.learning.deep.method import Method
 from napari_ending.core.learning.deep.step import deep_step
-from napari_ending.core.learning.evidence import Lesson, gather
-from napari_ending.core.learning.quick_step import quick_step
-from napari_ending.core.scanner import scanning
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.learning.quick.step import quick_step
 
 _FINE_TUNING_UPDATES = 250
 
@@ -68,14 +69,15 @@ def _later_step(name, split, images, step, model, method):
         model = replace(model, memory=model.memory[:0])
 
     def learn(checkpoint):
-        lessons = [
-            Lesson(i.specimen, i.outlines_of(step, split.rename)).completed() for i in images
+        labelled_images = [
+            LabelledImage(i.cached_slide, i.outlines_of(step, split.rename)).completed()
+            for i in images
         ]
-        with scanning(model.network) as scanner:
+        with detecting(model.network) as detector:
             if method in (ENDING, ENDING_M):
-                return quick_step(model, gather(scanner, lessons))
+                return quick_step(model, describe_labels(detector, labelled_images))
             settings = Method(updates=split.updates[1], **_SETTINGS[method]())
-            return deep_step(scanner, model, lessons, minutes=math.inf, method=settings)
+            return deep_step(detector, model, labelled_images, minutes=math.inf, method=settings)
 
     return kept(name, learn)
 

@@ -32,7 +32,7 @@ def in_plugin(widget, action, shown=None):
         longest = max(longest, seconds(QApplication.processEvents))
         if shown and until_shown is None and shown():
             until_shown = time.perf_counter() - began
-        if widget.app.bench.idle and widget.canvas.idle:
+        if widget.app.opened.jobs.idle and widget.canvas.idle:
             return {"seconds": until_shown or time.perf_counter() - began, "stall": longest}
         time.sleep(0.002)
 

@@ -6,14 +6,16 @@ import torch
 from benchmarks.speed.clock import seconds
 from benchmarks.speed.prediction import slide, to_files
 from napari_ending import load_model, predict
-from napari_ending.core import samples
+from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.images import samples
 from napari_ending.core.images.opening import open_slide
-from napari_ending.core.labels import Label
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
 from napari_ending.core.learning.deep.step import deep_step
-from napari_ending.core.learning.evidence import Lesson, gather
-from napari_ending.core.learning.quick_step import quick_step
-from napari_ending.core.outlines import pair_up
-from napari_ending.core.scanner import Specimen, scanning
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.outlines import pair_up
 
 
 def measure(gpu="cuda"):
@@ -26,12 +28,14 @@ def measure(gpu="cuda"):
     chosen = here[here.classes == "inflammatory"][:200]
     shapes = shapely.polygons(chosen.outlines)
     labels = [Label(*xy, "new", outline=s) for xy, s in zip(chosen.xy, shapes, strict=True)]
-    lessons = [Lesson(Specimen(image), labels)]
-    with scanning(model.network, gpu) as scanner:
-        gather(scanner, lessons)
+    labelled_images = [LabelledImage(CachedSlide(image), labels)]
+    with detecting(model.network, gpu) as detector:
+        describe_labels(detector, labelled_images)
         return {
             "agreement": (here.channel[a] == there.channel[b]).sum() / max(len(here), len(there)),
             "s per mm2": {device: to_files(model, slide(0.5), device) for device in ("cpu", gpu)},
-            "quick step": seconds(lambda: quick_step(model, gather(scanner, lessons)), 5),
-            "deep step": seconds(lambda: deep_step(scanner, model, lessons)),
+            "quick step": seconds(
+                lambda: quick_step(model, describe_labels(detector, labelled_images)), 5
+            ),
+            "deep step": seconds(lambda: deep_step(detector, model, labelled_images)),
         }

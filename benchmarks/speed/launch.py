@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from benchmarks.speed.clock import command, seconds
-from napari_ending.core import samples
+from napari_ending.core.images import samples
 
 _OPEN = """
 import os, sys, time, napari

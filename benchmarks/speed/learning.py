@@ -7,27 +7,28 @@ import numpy as np
 from benchmarks.datasets import BASE, SimulatedUser, load
 from benchmarks.peers import dabs, pixels
 from benchmarks.speed.clock import in_plugin, medians, open_plugin, seconds
-from napari_ending.core.labels import Label
+from napari_ending.core.nuclei.labels import Label
+from napari_ending.plugin.state.comparing import Mode
 
 REPEATS = 5
 
 
 def ours(viewer, widget, user):
     app = widget.app
-    in_plugin(widget, lambda: app.browser.open([i.specimen.slide.path for i in user.images]))
-    in_plugin(widget, lambda: app.browser.set_pixel_size(0.25, whole_folder=True))
-    for entry, labels in zip(app.bench.project.images.all(), user.labels, strict=True):
-        app.bench.project.add_labels(entry.id, labels)
+    in_plugin(widget, lambda: app.image_list.open([i.cached_slide.slide.path for i in user.images]))
+    in_plugin(widget, lambda: app.image_list.set_pixel_size(0.25, whole_folder=True))
+    for entry, labels in zip(app.opened.project.images.all(), user.labels, strict=True):
+        app.opened.project.add_labels(entry.id, labels)
     app.labelling.add_class("muscle")
-    in_plugin(widget, app.history.learn)
+    in_plugin(widget, app.learning.learn)
 
     rows = {"click": [], "learn": [], "flick": []}
     for x, y in user.images[0].xy[:REPEATS].tolist():
         overlay = viewer.layers["Old classes"]
         rows["click"].append(in_plugin(widget, lambda x=x, y=y: app.labelling.click(x, y)))
         for name, action in {
-            "learn": app.history.learn,
-            "flick": lambda: app.survey.toggle("showing_before"),
+            "learn": app.learning.learn,
+            "flick": lambda: app.comparing.toggle(Mode.BEFORE),
         }.items():
             drawn = overlay.data
             rows[name].append(in_plugin(widget, action, lambda o=overlay, d=drawn: o.data is not d))
@@ -46,17 +47,19 @@ def convpaint(viewer, user, **features):
         labels = user.labels[index]
         xy = np.reshape([label[:2] for label in labels], (-1, 2))
         return dabs(
-            images[index].specimen.slide, xy, np.array([names.index(n.name) + 1 for n in labels])
+            images[index].cached_slide.slide,
+            xy,
+            np.array([names.index(n.name) + 1 for n in labels]),
         )
 
     marked = [index for index, labels in enumerate(user.labels) if labels]
     model.train(
-        [pixels(images[index].specimen.slide) for index in marked],
+        [pixels(images[index].cached_slide.slide) for index in marked],
         [strokes(index) for index in marked],
         memory_mode=True,
         img_ids=list(map(str, marked)),
     )
-    first = pixels(images[0].specimen.slide)
+    first = pixels(images[0].cached_slide.slide)
     layer = viewer.add_labels(np.zeros(first.shape[1:], np.uint8))
     clicks = iter(images[0].xy[len(user.labels[0]) :].tolist())
 

@@ -13,34 +13,36 @@ import numpy as np
 from benchmarks.mosaics import mosaic
 from benchmarks.speed.clock import seconds
 from napari_ending import load_model
-from napari_ending.core.exchange.export import export, result_paths
+from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.exchange.results import export, result_paths
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.tiling import TILE_PX, Tile
-from napari_ending.core.labels import Label
-from napari_ending.core.learning.evidence import Lesson, gather
-from napari_ending.core.learning.quick_step import quick_step
-from napari_ending.core.prediction import stream_nuclei
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.prediction import stream_nuclei
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.project.cache import PrototypeCache
 from napari_ending.core.review.assessment import assess
 from napari_ending.core.review.changes import Comparison
 from napari_ending.core.review.report import write_report
 from napari_ending.core.review.transitions import count_transitions
-from napari_ending.core.scanner import Specimen, scanning
 
 SIDE = 28 * TILE_PX
 
 
-def fill_cache(model, specimen, span):
+def fill_cache(model, cached_slide, span):
     """Fills the rows and columns in `span`, and returns 20 labels on nuclei that look alike."""
     first = span[len(span) // 2] // 2 * 2
-    with scanning(model.network) as scanner:
+    with detecting(model.network) as detector:
         tiles = [Tile(first + row, first + column) for row, column in np.ndindex(2, 2)]
-        sources = dict(scanner.scan(specimen, tiles))
+        sources = dict(detector.detect(cached_slide, tiles))
         for row in span:
             for column in span:
                 source = Tile(first + row % 2, first + column % 2)
                 xy = sources[source].xy + np.subtract((column, row), source[::-1]) * TILE_PX
-                specimen.cache[scanner._key(row, column)] = replace(sources[source], xy=xy)
+                cached_slide.cache[detector._key(row, column)] = replace(sources[source], xy=xy)
     found = sources[tiles[0]]
     vectors = found.prototypes.astype(np.float32)
     typical = vectors[model.heads.classify(found.prototypes).confidence.argmax()]
@@ -49,7 +51,7 @@ def fill_cache(model, specimen, span):
 
 def measure():
     before, slide = load_model(), open_slide(mosaic(SIDE))
-    with tempfile.TemporaryDirectory() as name, scanning(before.network) as scanner:
+    with tempfile.TemporaryDirectory() as name, detecting(before.network) as detector:
         folder = Path(name)
 
         def from_disk(work):
@@ -59,24 +61,30 @@ def measure():
             return seconds(work)
 
         def read():
-            return sum(len(found) for _, found in scanner.scan(specimen()))
+            return sum(len(found) for _, found in detector.detect(cached_slide()))
 
-        def specimen():
+        def cached_slide():
             """With nothing held in memory, though the system may hold the files."""
-            return Specimen(slide, PrototypeCache(folder / "cache").of("slide"))
+            return CachedSlide(slide, PrototypeCache(folder / "cache").of("slide"))
 
         def compare():
-            return count_transitions(scanner, comparison, [specimen()])
+            return count_transitions(detector, comparison, [cached_slide()])
 
         def report():
-            write_report(folder, compare(), assess(scanner, comparison, lessons))
+            write_report(folder, compare(), assess(detector, comparison, labelled_images))
 
         def write():
             paths = result_paths(folder, "slide", slide, [])
-            export(stream_nuclei(scanner, comparison.after, specimen()), paths, slide, "model")
+            export(stream_nuclei(detector, comparison.after, cached_slide()), paths, slide, "model")
 
-        lessons = [Lesson(specimen(), fill_cache(before, specimen(), range(SIDE // TILE_PX)))]
-        comparison = Comparison(before, quick_step(before, gather(scanner, lessons)))
+        labelled_images = [
+            LabelledImage(
+                cached_slide(), fill_cache(before, cached_slide(), range(SIDE // TILE_PX))
+            )
+        ]
+        comparison = Comparison(
+            before, quick_step(before, describe_labels(detector, labelled_images))
+        )
         return {
             "nuclei": int(compare().counts.sum()),
             "files in memory": {"read": seconds(read, 3), "compare": seconds(compare, 3)},

@@ -9,12 +9,12 @@ import torch
 from benchmarks.mosaics import mosaic
 from benchmarks.speed.clock import command, seconds
 from napari_ending import load_model
-from napari_ending.core.cohort import predict_cohort
-from napari_ending.core.device import Device, choose_device
+from napari_ending.core.batch import predict_batch
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.tiling import Grid
 from napari_ending.core.network.folding import folded_for_cpu
-from napari_ending.core.parallel import in_parallel
+from napari_ending.core.runtime.devices import Device, choose_device
+from napari_ending.core.runtime.threads import in_parallel
 
 SIDE_UM = 4096
 MM2 = (SIDE_UM / 1000) ** 2
@@ -31,7 +31,7 @@ def slide(mpp):
 
 def to_files(model, path, device="cpu"):
     with tempfile.TemporaryDirectory() as folder:
-        return seconds(lambda: predict_cohort(model, [path], Path(folder), device=device)) / MM2
+        return seconds(lambda: predict_batch(model, [path], Path(folder), device=device)) / MM2
 
 
 @torch.inference_mode()
@@ -69,12 +69,12 @@ def network_alone(model):
 def measure():
     model, results = load_model(), {"instanseg": instanseg()}
     results["network alone"] = network_alone(model)
-    for scan, mpp in SCANS.items():
+    for detect, mpp in SCANS.items():
         to_files(model, mosaic(512))
         ours = to_files(model, slide(mpp))
         with tempfile.TemporaryDirectory() as folder:
             whole = command("predict", slide(mpp), "-o", folder, "--device", "cpu") / MM2
-        results[scan] = {
+        results[detect] = {
             "python": ours,
             "command line": whole,
             "float32": to_files(model, slide(mpp), WithoutBfloat16(torch.device("cpu"))),

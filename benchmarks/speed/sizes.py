@@ -10,7 +10,7 @@ import napari_ending as ending
 from benchmarks.mosaics import mosaic
 from benchmarks.speed.clock import command, in_plugin, open_plugin, seconds
 from benchmarks.workspace import DATA
-from napari_ending.core.cohort import predict_cohort
+from napari_ending.core.batch import predict_batch
 from napari_ending.core.project.versions import Status
 
 TILES, LABELS, CLASSES, VERSIONS = 500, 50_000, 20, 100
@@ -50,7 +50,7 @@ def scripts(folder, slide):
             ),
         },
         "500 tiles": {
-            "python": seconds(lambda: predict_cohort(model, tiles, folder / "b", mpp=0.5)),
+            "python": seconds(lambda: predict_batch(model, tiles, folder / "b", mpp=0.5)),
             "command line": command("predict", folder / "tiles", "--mpp", 0.5, "-o", folder / "c"),
         },
         "learn 50,000 labels": {
@@ -73,33 +73,35 @@ def plugin(folder, slide):
         results[name] = in_plugin(widget, action)
         print(name, results[name], widget.banner.notice.text(), flush=True)
 
-    time("open 500 tiles", lambda: app.browser.open([folder / "tiles"]))
-    time("set their pixel size", lambda: app.browser.set_pixel_size(0.5, whole_folder=True))
-    time("next tile", lambda: app.browser.turn(1))
+    time("open 500 tiles", lambda: app.image_list.open([folder / "tiles"]))
+    time("set their pixel size", lambda: app.image_list.set_pixel_size(0.5, whole_folder=True))
+    time("next tile", lambda: app.image_list.turn(1))
     app.labelling.add_class("new")
     time("click among 500 tiles", lambda: app.labelling.click(100, 100))
-    time("learn among 500 tiles", app.history.learn)
+    time("learn among 500 tiles", app.learning.learn)
 
-    app.bench.new_project()
-    time("open the slide", lambda: app.browser.open([slide]))
-    time("find its nuclei", app.survey.run_all)
-    time("import 50,000 labels", lambda: app.labelling.import_folder(folder / "labels"))
-    time("zoom in", lambda: app.browser.look_at.emit(2000.0, 2000.0))
+    app.opened.new_project()
+    time("open the slide", lambda: app.image_list.open([slide]))
+    time("find its nuclei", app.visible.run_all)
+    time("import 50,000 labels", lambda: app.importing.import_folder(folder / "labels"))
+    time("zoom in", lambda: app.image_list.look_at.emit(2000.0, 2000.0))
     app.labelling.choose("stromal")
     time("click among 50,000 labels", lambda: app.labelling.click(2000, 2000))
-    time("learn 50,000 labels", app.history.learn)
+    time("learn 50,000 labels", app.learning.learn)
     time("ask", app.asking.questions)
     time("score", lambda: app.reviewing.want_scores(True))
     app.reviewing.want_scores(False)
     time("export", lambda: app.exporting.nuclei(folder / "e", every_image=False))
 
-    project = app.bench.project
+    project = app.opened.project
     for _ in range(VERSIONS - 2):
         now = project.versions.current
-        project.versions.add(project.model, now.number, Status.KEPT, now.fates, now.labels_digest)
+        project.versions.add(
+            project.model, now.number, Status.KEPT, now.redirects, now.labels_digest
+        )
     time("go to one of 100 versions", lambda: app.history.go_to(VERSIONS // 2))
-    app.bench.new_project()
-    time("reopen that project", lambda: app.bench.open_project(project.folder))
+    app.opened.new_project()
+    time("reopen that project", lambda: app.opened.open_project(project.folder))
     widget.shut_down()
     viewer.close()
     return results

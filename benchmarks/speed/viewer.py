@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QApplication
 from benchmarks.mosaics import mosaic
 from benchmarks.speed.clock import in_plugin, open_plugin, seconds
 from benchmarks.speed.million import fill_cache
+from napari_ending.plugin.state.comparing import Mode
 
 SIDE, TISSUE_SIDE, CACHED_TILES = 100_000, 40_000, range(35, 63)
 
@@ -28,17 +29,17 @@ def measure():
     (viewer, widget), results = open_plugin(), {}
     app = widget.app
     in_plugin(widget, lambda: viewer.open(mosaic(SIDE, TISSUE_SIDE), plugin="napari-ending"))
-    bare = widget.canvas.stage.image
-    results["first nuclei"] = in_plugin(widget, lambda: app.browser.look_at.emit(32e3, 32e3))
+    bare = widget.canvas.image_view.image
+    results["first nuclei"] = in_plugin(widget, lambda: app.image_list.look_at.emit(32e3, 32e3))
     results["pan step"] = pan(viewer)
 
-    project = app.bench.project
-    project.add_labels(1, fill_cache(project.model, app.browser.specimen, CACHED_TILES))
-    in_plugin(widget, widget.canvas.stage.fit)
-    results["learn, recolour and count"] = in_plugin(widget, app.history.learn)
+    project = app.opened.project
+    project.add_labels(1, fill_cache(project.model, app.image_list.cached_slide, CACHED_TILES))
+    in_plugin(widget, widget.canvas.image_view.fit)
+    results["learn, recolour and count"] = in_plugin(widget, app.learning.learn)
     results["nuclei compared"] = int(app.reviewing.transitions.counts.sum())
-    for setting in ("showing_before", "changed_only"):
-        results[setting] = in_plugin(widget, lambda s=setting: app.survey.toggle(s))
+    for setting in (Mode.BEFORE, Mode.CHANGED_ONLY):
+        results[setting] = in_plugin(widget, lambda s=setting: app.comparing.toggle(s))
     viewer.window.screenshot(os.environ.get("SCREENSHOT"))
 
     centre = viewer.scene.camera.center

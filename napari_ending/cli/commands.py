@@ -8,13 +8,13 @@ from typer import Argument, Option
 
 import napari_ending as ending
 from napari_ending.cli.terminal import complain, running, say
-from napari_ending.core.errors import EndingError
-from napari_ending.core.files import check_destination
 from napari_ending.core.images.pixel_size import PixelSize
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.files import check_destination
 
 if TYPE_CHECKING:
-    from napari_ending.core.device import Device
+    from napari_ending.core.runtime.devices import Device
 
 app = typer.Typer(
     help="Teach a nucleus model a new cell type with a few clicks, and see what it forgot.",
@@ -65,9 +65,9 @@ def predict(
         paths = find_images(images)
         if mpp is not None:
             PixelSize(mpp)
-        from napari_ending.core.cohort import predict_cohort
+        from napari_ending.core.batch import predict_batch
 
-        outcomes = predict_cohort(
+        outcomes = predict_batch(
             ending.load_model(model),
             paths,
             output,
@@ -177,7 +177,7 @@ def info(
 ) -> None:
     """Show a model's classes and history, and the device that would run it."""
     with running():
-        from napari_ending.core.device import choose_device
+        from napari_ending.core.runtime.devices import choose_device
 
         model = ending.load_model(file)
     config = model.network.config
@@ -194,7 +194,7 @@ def info(
 
 
 def _announced(choice: str) -> "Device":
-    from napari_ending.core.device import choose_device
+    from napari_ending.core.runtime.devices import choose_device
 
     device = choose_device(choice)
     say(f"Running on the {device}.")

@@ -9,9 +9,9 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
-from napari_ending.core.errors import EndingError, plain_words
 from napari_ending.core.images.pixel_size import PixelSizeNeeded
-from napari_ending.core.progress import Progress
+from napari_ending.core.runtime.errors import EndingError, plain_words
+from napari_ending.core.runtime.progress import Progress
 
 _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 

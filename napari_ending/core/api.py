@@ -4,23 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from napari_ending.core.device import Device
-from napari_ending.core.exchange.lessons import Clicks, read_lessons
-from napari_ending.core.files import check_writable
+from napari_ending.core.exchange.labelled_images import Clicks, read_labelled_images
 from napari_ending.core.images.opening import ImageLike, open_slide
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
 from napari_ending.core.learning.deep.step import deep_step
-from napari_ending.core.learning.evidence import gather
-from napari_ending.core.learning.quick_step import quick_step
-from napari_ending.core.model import Model
-from napari_ending.core.nuclei import Nuclei
-from napari_ending.core.prediction import stream_nuclei
-from napari_ending.core.progress import Progress, silent
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.review.assessment import assess
 from napari_ending.core.review.changes import Comparison
 from napari_ending.core.review.report import write_report
 from napari_ending.core.review.transitions import count_transitions
-from napari_ending.core.scanner import Specimen, scanning
+from napari_ending.core.runtime.devices import Device
+from napari_ending.core.runtime.files import check_writable
+from napari_ending.core.runtime.progress import Progress, silent
 
 
 def predict(
@@ -35,9 +36,9 @@ def predict(
 
     `mpp` is the pixel size in µm, needed unless the file records it.
     """
-    specimen = Specimen(open_slide(image, mpp), keeps=False)
-    with scanning(model.network, device) as scanner:
-        return Nuclei.joined(list(stream_nuclei(scanner, model, specimen, progress=progress)))
+    cached_slide = CachedSlide(open_slide(image, mpp), keeps=False)
+    with detecting(model.network, device) as detector:
+        return Nuclei.joined(list(stream_nuclei(detector, model, cached_slide, progress=progress)))
 
 
 def learn(
@@ -58,13 +59,18 @@ def learn(
     images with a folder of label files named after them. `fully_labelled` says that in images
     with any labels, no nucleus of a class that is being taught lacks one.
     """
-    lessons = read_lessons(images, labels, mpp, progress)
+    labelled_images = read_labelled_images(images, labels, mpp, progress)
     if fully_labelled:
-        lessons = [lesson.completed() if lesson.labels else lesson for lesson in lessons]
-    with scanning(model.network, device) as scanner:
+        labelled_images = [
+            labelled_image.completed() if labelled_image.labels else labelled_image
+            for labelled_image in labelled_images
+        ]
+    with detecting(model.network, device) as detector:
         if deep:
-            return deep_step(scanner, model, lessons, minutes=minutes, progress=progress)
-        return quick_step(model, gather(scanner, lessons, progress).checked(), progress=progress)
+            return deep_step(detector, model, labelled_images, minutes=minutes, progress=progress)
+        return quick_step(
+            model, describe_labels(detector, labelled_images, progress).checked(), progress=progress
+        )
 
 
 def review(
@@ -84,10 +90,12 @@ def review(
     """
     comparison = Comparison(before, after)
     check_writable(Path(folder))
-    lessons = read_lessons(images, labels, mpp, progress)
-    with scanning(after.network, device) as scanner:
-        assessment = assess(scanner, comparison, lessons, progress=progress)
+    labelled_images = read_labelled_images(images, labels, mpp, progress)
+    with detecting(after.network, device) as detector:
+        assessment = assess(detector, comparison, labelled_images, progress=progress)
         # A whole slide's prototypes would not fit in memory, and the rest are needed only once.
-        specimens = [replace(lesson.specimen, keeps=False) for lesson in lessons]
-        transitions = count_transitions(scanner, comparison, specimens, progress=progress)
+        cached_slides = [
+            replace(labelled_image.cached_slide, keeps=False) for labelled_image in labelled_images
+        ]
+        transitions = count_transitions(detector, comparison, cached_slides, progress=progress)
     return write_report(Path(folder), transitions, assessment)

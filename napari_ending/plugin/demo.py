@@ -1,8 +1,8 @@
 """The demo: sample tissue, and a model that has yet to learn lymphocytes."""
 
-from napari_ending.core import samples
-from napari_ending.core.learning.class_edits import remove_class
-from napari_ending.core.model_file import load_model
+from napari_ending.core.images import samples
+from napari_ending.core.model.class_edits import remove_class
+from napari_ending.core.model.file import load_model
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets.main import EndingWidget
 from napari_ending.plugin.widgets.parts import Panel, plain_label
@@ -12,9 +12,9 @@ _CLASS = "lymphocyte"
 
 def start_demo(widget: EndingWidget) -> "Invitation":
     app = widget.app
-    app.bench.new_project(remove_class(load_model(), "inflammatory"))
+    app.opened.new_project(remove_class(load_model(), "inflammatory"))
     app.labelling.add_class(_CLASS)
-    app.browser.open([samples.NEST, samples.STROMA])
+    app.image_list.open([samples.NEST, samples.STROMA])
     invitation = Invitation(app)
     widget.body.column.insertWidget(widget.body.column.indexOf(widget.learning), invitation)
     return invitation
@@ -32,11 +32,11 @@ class Invitation(Panel):
         self.fill = self.button(
             "Fill in example clicks (model-labelled)",
             "A model chose these clicks. No pathologist has checked them.",
-            lambda: app.labelling.import_folder(samples.EXAMPLE_CLICKS),
+            lambda: app.importing.import_folder(samples.EXAMPLE_CLICKS),
         )
         self.column.addWidget(self.fill)
-        app.history.learnt.connect(self._leave)
-        app.bench.project_changed.connect(self._leave)
+        app.learning.learnt.connect(self._leave)
+        app.opened.project_changed.connect(self._leave)
 
     def _leave(self) -> None:
         self.hide()

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from napari_ending.core import samples
-from napari_ending.core.errors import EndingError
+from napari_ending.core.images import samples
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.runtime.errors import EndingError
 
 PATH_KEY = "napari-ending path"
 EXPORT_KEY = "napari-ending export"

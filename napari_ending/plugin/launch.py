@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from napari_ending.core.errors import EndingError
+from napari_ending.core.runtime.errors import EndingError
 
 
 def open_demo() -> Callable[[], None]:

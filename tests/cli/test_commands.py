@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import napari_ending as ending
 from napari_ending.cli import app
-from napari_ending.core import cohort
+from napari_ending.core import batch
 from tests.helpers import read_csv, write_pyramid
 
 
@@ -206,7 +206,7 @@ def cluster_here():
 def test_an_image_lost_on_a_cluster_fails_alone(fate, cluster_here, tile, tmp_path, monkeypatch):
     import distributed
 
-    predict_to_files = cohort._predict_to_files
+    predict_to_files = batch._predict_to_files
 
     def predict_or_fail(job, *others):
         if job.name != "bad":
@@ -220,7 +220,7 @@ def test_an_image_lost_on_a_cluster_fails_alone(fate, cluster_here, tile, tmp_pa
             cluster_here.scale(len(cluster_here.worker_spec) + 1)
         return time.sleep(0.1)
 
-    monkeypatch.setattr(cohort, "_predict_to_files", predict_or_fail)
+    monkeypatch.setattr(batch, "_predict_to_files", predict_or_fail)
     shutil.copy(tile, tile.with_name("bad.png"))
     out, address = tmp_path / "out", cluster_here.scheduler_address
     said = run("predict", tile.parent, "-o", out, "--mpp", 0.5, "--scheduler", address, status=1)

@@ -9,19 +9,21 @@ import shapely
 import torch
 
 import napari_ending as ending
+from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.opening import open_slide
-from napari_ending.core.labels import Label
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
 from napari_ending.core.learning.deep.method import Method
 from napari_ending.core.learning.deep.step import deep_step
-from napari_ending.core.learning.evidence import Lesson, gather
-from napari_ending.core.network.channels import BACKGROUND
-from napari_ending.core.outlines import hit
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.nuclei.channels import BACKGROUND
+from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.outlines import hit
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.project import Project
 from napari_ending.core.review.changes import Comparison, Kind
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.review.transitions import count_transitions
-from napari_ending.core.scanner import Specimen, scanning
 from tests.helpers import agreement
 
 CELL_RADIUS_PX = 30
@@ -44,15 +46,15 @@ def with_cells(tissue, centres):
 
 
 @pytest.fixture(scope="module")
-def lesson(patch):
+def labelled_image(patch):
     cells = [Label(*xy, "cell", outline=shapely.Point(xy).buffer(CELL_RADIUS_PX)) for xy in TAUGHT]
-    return Lesson(Specimen(open_slide(with_cells(patch, TAUGHT), 0.5)), cells)
+    return LabelledImage(CachedSlide(open_slide(with_cells(patch, TAUGHT), 0.5)), cells)
 
 
 @pytest.fixture(scope="module")
-def deep(taught, lesson):
-    with scanning(taught.network, "cpu") as scanner:
-        return deep_step(scanner, taught, [lesson], minutes=60, method=SHORT)
+def deep(taught, labelled_image):
+    with detecting(taught.network, "cpu") as detector:
+        return deep_step(detector, taught, [labelled_image], minutes=60, method=SHORT)
 
 
 def test_it_learns_whole_cells_in_other_tissue(taught, deep, nest):
@@ -84,22 +86,24 @@ def test_the_starting_model_is_untouched(taught, deep):
     assert deep.network.fingerprint != taught.network.fingerprint
 
 
-def test_a_saved_model_gives_the_same_and_knows_what_it_studied(deep, lesson, patch, tmp_path):
+def test_a_saved_model_gives_the_same_and_knows_what_it_studied(
+    deep, labelled_image, patch, tmp_path
+):
     ending.save_model(deep, tmp_path / "deep.ending")
     loaded = ending.load_model(tmp_path / "deep.ending")
     assert loaded.id == deep.id
-    extra = lesson._replace(labels=[*lesson.labels, Label(10.0, 120.0, "stromal")])
-    with scanning(loaded.network) as scanner:
-        held = hold_out(loaded, gather(scanner, [extra]))
+    extra = labelled_image._replace(labels=[*labelled_image.labels, Label(10.0, 120.0, "stromal")])
+    with detecting(loaded.network) as detector:
+        held = hold_out(loaded, describe_labels(detector, [extra]))
     assert held.measured.tolist() == [False] * len(TAUGHT) + [True]
     assert "deep step" in held.method
 
 
-def test_the_review_follows_a_nucleus_into_its_cell(taught, deep, lesson):
+def test_the_review_follows_a_nucleus_into_its_cell(taught, deep, labelled_image):
     comparison = Comparison(taught, deep)
-    with scanning(deep.network) as scanner:
-        ((_, changes),) = comparison.scan(scanner, lesson.specimen)
-        totals = count_transitions(scanner, comparison, [lesson.specimen]).totals()
+    with detecting(deep.network) as detector:
+        ((_, changes),) = comparison.detect(detector, labelled_image.cached_slide)
+        totals = count_transitions(detector, comparison, [labelled_image.cached_slide]).totals()
     cells = changes[changes.after == deep.channel_of("cell")]
     assert (cells.before != BACKGROUND).sum() >= 2
     followed = cells[cells.before != BACKGROUND]
@@ -108,35 +112,35 @@ def test_the_review_follows_a_nucleus_into_its_cell(taught, deep, lesson):
 
 
 def test_cells_that_the_network_cannot_draw_call_for_a_deep_step(
-    model, deep, lesson, clicks, patch
+    model, deep, labelled_image, clicks, patch
 ):
-    many = lesson._replace(labels=[*lesson.labels] * 2)
-    nuclei = Lesson(Specimen(open_slide(patch, 0.5)), [Label(*click) for click in clicks])
-    with scanning(model.network) as scanner:
-        assert gather(scanner, [many]).class_for_a_deep_step == "cell"
-        assert gather(scanner, [nuclei]).class_for_a_deep_step is None
-    with scanning(deep.network) as scanner:
-        assert gather(scanner, [many]).class_for_a_deep_step is None
+    many = labelled_image._replace(labels=[*labelled_image.labels] * 2)
+    nuclei = LabelledImage(CachedSlide(open_slide(patch, 0.5)), [Label(*click) for click in clicks])
+    with detecting(model.network) as detector:
+        assert describe_labels(detector, [many]).class_for_a_deep_step == "cell"
+        assert describe_labels(detector, [nuclei]).class_for_a_deep_step is None
+    with detecting(deep.network) as detector:
+        assert describe_labels(detector, [many]).class_for_a_deep_step is None
 
 
-def test_the_time_budget_and_cancel_end_it(model, lesson):
+def test_the_time_budget_and_cancel_end_it(model, labelled_image):
     def cancel(activity, fraction):
         if activity.startswith("Training"):
             raise ending.Cancelled
 
     losses = []
-    with scanning(model.network) as scanner:
+    with detecting(model.network) as detector:
         with pytest.raises(ending.Cancelled):
-            deep_step(scanner, model, [lesson], progress=cancel)
+            deep_step(detector, model, [labelled_image], progress=cancel)
         with pytest.raises(ending.EndingError, match="time budget"):
-            deep_step(scanner, model, [lesson], minutes=float("nan"))
+            deep_step(detector, model, [labelled_image], minutes=float("nan"))
         with pytest.raises(ending.EndingError, match="no labelled nuclei"):
-            deep_step(scanner, model, [lesson._replace(labels=[])])
+            deep_step(detector, model, [labelled_image._replace(labels=[])])
         endless = replace(SHORT, updates=10**9)
         deep_step(
-            scanner,
+            detector,
             model,
-            [lesson],
+            [labelled_image],
             minutes=0.03,
             method=endless,
             watch=lambda *p: losses.append(p),
@@ -149,34 +153,36 @@ def test_in_a_project_labels_stay_and_a_deleted_one_leaves_the_memory(
 ):
     def step(learn):
         snapshot = project.snapshot()
-        with scanning(snapshot.model.network) as scanner:
-            project.add_step(snapshot, learn(snapshot, scanner))
+        with detecting(snapshot.model.network) as detector:
+            project.add_step(snapshot, learn(snapshot, detector))
 
     with closing(Project(tmp_path / "project", two_class_model)) as project:
         (entry,) = project.images.add([replace(ImageEntry.of_file(tile), mpp=0.5)])
         drawn = Label(40.0, 40.0, "cell", outline=shapely.box(30, 30, 50, 50))
         edit = project.add_labels(entry.id, [*(Label(*click) for click in clicks), drawn])
         labels = project.labels.on(entry.id)
-        step(lambda snapshot, scanner: snapshot.learn(scanner))
+        step(lambda snapshot, detector: snapshot.learn(detector))
         quick = project.model
-        step(lambda s, scanner: s.learn_deeply(scanner, 0.01, lambda *_: None, lambda *_: None))
+        step(lambda s, detector: s.learn_deeply(detector, 0.01, lambda *_: None, lambda *_: None))
         assert sorted(project.model.memory.labelled.label_id) == sorted(edit.added)
         project.add_labels(entry.id, [], replacing=edit.added[:1])
-        step(lambda snapshot, scanner: snapshot.learn(scanner))
+        step(lambda snapshot, detector: snapshot.learn(detector))
         assert sorted(project.model.memory.labelled.label_id) == sorted(edit.added[1:])
         assert not np.isin(project.model.memory.tissue.keys, quick.memory.tissue.keys).any()
         latest = project.model.id
 
     with closing(Project(tmp_path / "project")) as project:
         assert project.labels.on(entry.id) == labels[1:]
-        assert (project.model.id, len(project.model.studied)) == (latest, len(labels))
+        assert (project.model.id, len(project.model.deep_trained)) == (latest, len(labels))
         project.versions.keep(2)
         assert project.model.id == quick.id
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_on_a_gpu_it_learns_and_hands_the_memory_back(model, lesson):
-    with scanning(model.network, "cuda") as scanner:
-        deep = deep_step(scanner, model, [lesson], method=SHORT)
+def test_on_a_gpu_it_learns_and_hands_the_memory_back(model, labelled_image):
+    with detecting(model.network, "cuda") as detector:
+        deep = deep_step(detector, model, [labelled_image], method=SHORT)
     assert next(deep.network.parameters()).device.type == "cpu"
-    assert ending.predict(deep, lesson.specimen.slide, device="cuda").counts["cell"] >= 2
+    assert (
+        ending.predict(deep, labelled_image.cached_slide.slide, device="cuda").counts["cell"] >= 2
+    )

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import napari_ending as ending
-from napari_ending.core.device import Device, available_devices, choose_device
+from napari_ending.core.runtime.devices import Device, available_devices, choose_device
 from tests.helpers import agreement
 
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

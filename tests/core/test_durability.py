@@ -14,10 +14,10 @@ import pytest
 import torch
 
 import napari_ending as ending
-from napari_ending.core.labels import Label
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.project import Project
-from napari_ending.core.scanner import scanning
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX processes and limits")
 
@@ -48,8 +48,8 @@ def work_forever(folder, activity, clicks, pipe):
         pipe.send(project.add_labels(1, [Label(x, y, name)]).added[0])
         if activity == "step":
             snapshot = project.snapshot()
-            with scanning(model.network, "cpu") as scanner:
-                project.add_step(snapshot, snapshot.learn(scanner))
+            with detecting(model.network, "cpu") as detector:
+                project.add_step(snapshot, snapshot.learn(detector))
         elif activity == "version":
             project.use_model(model)
         elif activity == "save":

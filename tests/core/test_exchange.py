@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import napari_ending as ending
-from napari_ending.core.classes import RESERVED, NucleusClass, tidy
-from napari_ending.core.exchange.export import (
+from napari_ending.core.exchange.label_files import label_files_for, read_annotations
+from napari_ending.core.exchange.point_table import read_point_table
+from napari_ending.core.exchange.results import (
     COUNTS,
     GEOJSON,
     INSTANCES,
@@ -20,14 +21,14 @@ from napari_ending.core.exchange.export import (
     export,
     result_paths,
 )
-from napari_ending.core.exchange.label_files import label_files_for, read_annotations
-from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.images.opening import open_slide
-from napari_ending.core.labels import Label
-from napari_ending.core.nuclei import Nuclei
-from napari_ending.core.prediction import stream_nuclei
-from napari_ending.core.regions import Region
-from napari_ending.core.scanner import Specimen, scanning
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.prediction import stream_nuclei
+from napari_ending.core.nuclei.classes import RESERVED, NucleusClass, tidy
+from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.regions import Region
 from tests.helpers import read_csv
 
 
@@ -231,8 +232,8 @@ def test_every_file_has_the_same_nuclei_and_says_which_are_labels(
         Region("left", shapely.box(0, 0, 100, 256)),
     ]
     paths = result_paths(tmp_path, "a", slide, regions)
-    with scanning(model.network, "cpu") as scanner:
-        stream = stream_nuclei(scanner, model, Specimen(slide), regions=regions, labels=labels)
+    with detecting(model.network, "cpu") as detector:
+        stream = stream_nuclei(detector, model, CachedSlide(slide), regions=regions, labels=labels)
         export(stream, paths, slide, model.id, regions)
 
     table, counts = read_csv(paths[TABLE]), read_csv(paths[COUNTS])

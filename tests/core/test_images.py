@@ -19,10 +19,11 @@ from napari_ending.core.images.paths import distinct_names, find_images
 from napari_ending.core.images.pixel_size import PixelSizeNeeded
 from napari_ending.core.images.slide import Box, slide_from_arrays
 from napari_ending.core.images.tiling import Grid
-from napari_ending.core.nuclei import Nuclei
-from napari_ending.core.prediction import stream_nuclei
-from napari_ending.core.regions import Region
-from napari_ending.core.scanner import Specimen, scanning
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.prediction import stream_nuclei
+from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.regions import Region
 from tests.helpers import agreement, write_pyramid
 
 
@@ -300,8 +301,10 @@ def test_no_seams_and_a_region_matches_the_whole(model, nest):
     assert agreement(there, near_seam, shift=(272, 0)) >= 0.98
 
     region = Region("a", box(900, 40, 1100, 300))
-    with scanning(model.network) as scanner:
-        stream = stream_nuclei(scanner, model, Specimen(open_slide(tissue, 0.5)), regions=[region])
+    with detecting(model.network) as detector:
+        stream = stream_nuclei(
+            detector, model, CachedSlide(open_slide(tissue, 0.5)), regions=[region]
+        )
         part = Nuclei.joined(list(stream))
     assert np.array_equal(part.xy, whole.xy[region.holds(whole.xy)])
 

@@ -12,11 +12,11 @@ from napari_ending.core.learning.deep.distillation import (
 )
 from napari_ending.core.learning.deep.future_awareness import FutureAwareness
 from napari_ending.core.learning.deep.local_pod import local_pod
-from napari_ending.core.learning.deep.pixels import IGNORED, Pixels
+from napari_ending.core.learning.deep.pixels import IGNORED, SampledPixels
 from napari_ending.core.learning.deep.weight_fusion import fuse, fusion_share
-from napari_ending.core.learning.supervision.decoder_losses import decoder_distillation
-from napari_ending.core.network.channels import BACKGROUND, UNSEEN
+from napari_ending.core.learning.training.decoder_losses import decoder_distillation
 from napari_ending.core.network.proposal_decoder import ProposalMaps
+from napari_ending.core.nuclei.channels import BACKGROUND, UNSEEN
 
 OLD, NEW = 2, 3
 TEACHER = torch.tensor([[0.1, 0.6, 0.3, 0.0]])
@@ -24,7 +24,9 @@ TEACHER = torch.tensor([[0.1, 0.6, 0.3, 0.0]])
 
 def pixel(target, student):
     logits = torch.tensor([student]).clamp(min=1e-9).log().requires_grad_()
-    return Pixels(logits, None, TEACHER, None, torch.tensor([target]), torch.arange(4) == NEW)
+    return SampledPixels(
+        logits, None, TEACHER, None, torch.tensor([target]), torch.arange(4) == NEW
+    )
 
 
 def test_a_new_class_inherits_the_teachers_background_and_unknown():

@@ -6,7 +6,7 @@ import safetensors.torch
 import torch
 
 import napari_ending as ending
-from napari_ending.core.model_file import BUNDLED_MODEL, FORMAT_VERSION
+from napari_ending.core.model.file import BUNDLED_MODEL, FORMAT_VERSION
 
 
 def test_a_saved_model_gives_identical_results(taught, patch, tmp_path):

@@ -10,10 +10,8 @@ from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 from napari_ending import predict
-from napari_ending.core import outlines
-from napari_ending.core.device import Device, choose_device
-from napari_ending.core.learning.contrastive import contrastive_loss
-from napari_ending.core.learning.step_one.recipe import read_recipe
+from napari_ending.core.learning.base.contrastive import contrastive_loss
+from napari_ending.core.learning.base.recipe import read_recipe
 from napari_ending.core.network import convnext
 from napari_ending.core.network.config import NetworkConfig
 from napari_ending.core.network.evolving_fusion import GeneratedConvolution
@@ -22,6 +20,8 @@ from napari_ending.core.network.masked_mean import Masks, masked_mean
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.proposals import propose
 from napari_ending.core.network.prototypes import describe
+from napari_ending.core.nuclei import outlines
+from napari_ending.core.runtime.devices import Device, choose_device
 
 
 def ideal_maps(centres, radius, side=128):

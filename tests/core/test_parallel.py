@@ -3,7 +3,7 @@ import threading
 import pytest
 import torch
 
-from napari_ending.core.parallel import in_parallel
+from napari_ending.core.runtime.threads import in_parallel
 
 
 @pytest.fixture(autouse=True)

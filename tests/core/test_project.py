@@ -8,16 +8,15 @@ import shapely
 from PIL import Image
 
 import napari_ending as ending
-from napari_ending.core.candidates import Candidates
-from napari_ending.core.labels import Label
-from napari_ending.core.memory import Source
-from napari_ending.core.project import shelf
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.nuclei.labels import Label, Source
+from napari_ending.core.nuclei.regions import Region
+from napari_ending.core.project import recent_projects
 from napari_ending.core.project.cache import PrototypeCache
 from napari_ending.core.project.images import ImageEntry, ImageUnavailable
 from napari_ending.core.project.labels import Edit
 from napari_ending.core.project.project import Project
-from napari_ending.core.regions import Region
-from napari_ending.core.scanner import scanning
 
 
 @pytest.fixture
@@ -31,17 +30,17 @@ def project(two_class_model, tile, clicks, tmp_path):
 
 def step(project):
     snapshot = project.snapshot()
-    with scanning(snapshot.model.network, "cpu") as scanner:
-        return project.add_step(snapshot, snapshot.learn(scanner))
+    with detecting(snapshot.model.network, "cpu") as detector:
+        return project.add_step(snapshot, snapshot.learn(detector))
 
 
-def specimen(project):
-    return project.images.specimen(project.images.all()[0])
+def cached_slide(project):
+    return project.images.cached_slide(project.images.all()[0])
 
 
 def cached_tiles(project):
-    with scanning(project.model.network, "cpu") as scanner:
-        return scanner.cached_tiles(specimen(project))
+    with detecting(project.model.network, "cpu") as detector:
+        return detector.cached_tiles(cached_slide(project))
 
 
 def test_everything_is_there_after_reopening(project, taught):
@@ -157,7 +156,7 @@ def test_a_project_can_be_moved(project, tmp_path, with_images, patch):
     for name in ["project"] + ["images"] * with_images:
         shutil.move(tmp_path / name, tmp_path / "moved")
     with closing(Project(tmp_path / "moved" / "project")) as moved:
-        assert np.array_equal(specimen(moved).slide.levels[0], patch)
+        assert np.array_equal(cached_slide(moved).slide.levels[0], patch)
 
 
 def test_a_moved_image_is_relinked_and_a_changed_one_is_noticed(project, tile, patch, tmp_path):
@@ -170,7 +169,7 @@ def test_a_moved_image_is_relinked_and_a_changed_one_is_noticed(project, tile, p
 
     Image.fromarray(patch[::-1]).save(moved)
     with pytest.raises(ImageUnavailable, match="has changed"):
-        specimen(project)
+        cached_slide(project)
     project.images.add([ImageEntry.of_file(moved)])
     with pytest.raises(ImageUnavailable, match="not the image"):
         project.images.relink(project.images.all()[0], moved)
@@ -234,15 +233,15 @@ def test_newer_damaged_and_absent_projects_are_refused(project, tmp_path):
 
 def test_only_unnamed_projects_without_work_are_cleared_away(model, tile):
     projects = empty, labelled, still_open = [
-        Project(shelf.new_unnamed_folder(), model) for _ in "abc"
+        Project(recent_projects.new_unnamed_folder(), model) for _ in "abc"
     ]
     labelled.add_labels(labelled.images.add([ImageEntry.of_file(tile)])[0].id, [Label(1, 1, "a")])
     empty.close()
     labelled.close()
-    shelf.clear_unused()
+    recent_projects.clear_unused()
     still_open.close()
     assert [project.folder.exists() for project in projects] == [False, True, True]
-    assert labelled.folder in shelf.recent_projects()
+    assert labelled.folder in recent_projects.latest_first()
 
 
 def test_a_snapshot_keeps_the_labels_of_its_moment(project):

@@ -6,24 +6,26 @@ import pytest
 import torch
 
 import napari_ending as ending
+from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.opening import open_slide
-from napari_ending.core.labels import Label
-from napari_ending.core.learning import suggestions
-from napari_ending.core.learning.evidence import Lesson, gather
-from napari_ending.core.learning.quick_step import quick_step
-from napari_ending.core.learning.regression import fit_sigmoid
-from napari_ending.core.memory import LABELS_PER_CLASS, Memory, Source
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.learning.quick.regression import fit_sigmoid
+from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.learning.suggestions import choices
+from napari_ending.core.model.memory import LABELS_PER_CLASS, Memory
+from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.review.held_out import disputed, hold_out
-from napari_ending.core.scanner import Specimen, scanning
 from tests.helpers import agreement
 
 
 @pytest.fixture(scope="module")
 def bench(model, nest):
     """The nest's candidates, the bundled model's class for each, and a way to label them."""
-    specimen = Specimen(open_slide(nest, 0.5))
-    with scanning(model.network, "cpu") as scanner:
-        ((_, found),) = scanner.scan(specimen)
+    cached_slide = CachedSlide(open_slide(nest, 0.5))
+    with detecting(model.network, "cpu") as detector:
+        ((_, found),) = detector.detect(cached_slide)
 
     class Bench:
         prototypes = found.prototypes
@@ -34,9 +36,9 @@ def bench(model, nest):
                 :count
             ]
 
-        def evidence(self, **rows):
+        def label_features(self, **rows):
             labels = [Label(*found.xy[i], name, id=i + 1) for name in rows for i in rows[name]]
-            return gather(scanner, [Lesson(specimen, labels)])
+            return describe_labels(detector, [LabelledImage(cached_slide, labels)])
 
         def calls(self, taught):
             channel = taught.heads.classify(self.prototypes).channel
@@ -52,21 +54,25 @@ def f1(truth, called):
 @pytest.mark.parametrize("wrong", [0, 2])
 def test_twenty_clicks_teach_a_common_class(bench, two_class_model, wrong):
     clicks = [*bench.some("inflammatory", 20 - wrong), *bench.some("epithelial", wrong)]
-    calls = bench.calls(quick_step(two_class_model, bench.evidence(lymphocyte=clicks)))
+    calls = bench.calls(quick_step(two_class_model, bench.label_features(lymphocyte=clicks)))
     assert f1(bench.names == "inflammatory", calls == "lymphocyte") > 0.75
 
 
 def test_a_rare_class_takes_few_nuclei(bench, model):
     tumour, others = bench.some("epithelial", 60), np.isin(bench.names, ["inflammatory", "stromal"])
     tissue = Memory.of(bench.prototypes[[*tumour[:30], *np.flatnonzero(others)]], Source.TISSUE)
-    evidence = replace(bench.evidence(rare=tumour[:20]), tissue=tissue)
-    taken = bench.calls(quick_step(ending.remove_class(model, "epithelial"), evidence)) == "rare"
+    label_features = replace(bench.label_features(rare=tumour[:20]), tissue=tissue)
+    taken = (
+        bench.calls(quick_step(ending.remove_class(model, "epithelial"), label_features)) == "rare"
+    )
     assert taken[tumour[30:]].mean() > 0.4
     assert taken[others].mean() < 0.02
 
 
 def test_nuclei_that_the_new_class_leaves_keep_their_class(bench, two_class_model):
-    taught = quick_step(two_class_model, bench.evidence(lymphocyte=bench.some("inflammatory", 20)))
+    taught = quick_step(
+        two_class_model, bench.label_features(lymphocyte=bench.some("inflammatory", 20))
+    )
     before, after = bench.calls(two_class_model), bench.calls(taught)
     assert np.all((after == before) | (after == "lymphocyte"))
     assert taught.network is two_class_model.network
@@ -82,8 +88,10 @@ def test_outlines_do_not_change(taught, patch, patch_nuclei):
 
 def test_several_classes_at_once(bench, two_class_model):
     start = ending.remove_class(two_class_model, "stromal")
-    evidence = bench.evidence(round=bench.some("inflammatory", 20), long=bench.some("stromal", 20))
-    calls = bench.calls(quick_step(start, evidence))
+    label_features = bench.label_features(
+        round=bench.some("inflammatory", 20), long=bench.some("stromal", 20)
+    )
+    calls = bench.calls(quick_step(start, label_features))
     assert f1(bench.names == "inflammatory", calls == "round") > 0.75
     assert f1(bench.names == "stromal", calls == "long") > 0.6
 
@@ -91,7 +99,7 @@ def test_several_classes_at_once(bench, two_class_model):
 @pytest.mark.parametrize("name", ["stromal", "not a nucleus"])
 def test_corrections_generalise_without_adding_a_class(bench, model, name):
     rows = bench.some("epithelial", 120)
-    corrected = quick_step(model, bench.evidence(**{name: rows[:60]}))
+    corrected = quick_step(model, bench.label_features(**{name: rows[:60]}))
     calls = bench.calls(corrected)
     assert corrected.classes == model.classes
     assert (calls[rows[60:]] == name).mean() > 0.5
@@ -101,9 +109,11 @@ def test_corrections_generalise_without_adding_a_class(bench, model, name):
 def test_withdrawn_labels_leave_no_trace(bench, model):
     rows = bench.some("inflammatory", 20)
     mistakes = bench.some("epithelial", 10)
-    muddled = quick_step(model, bench.evidence(small=[*rows, *mistakes[:5]], stromal=mistakes[5:]))
-    mended = quick_step(muddled, bench.evidence(small=rows), withdrawn=mistakes + 1)
-    clean = quick_step(model, bench.evidence(small=rows))
+    muddled = quick_step(
+        model, bench.label_features(small=[*rows, *mistakes[:5]], stromal=mistakes[5:])
+    )
+    mended = quick_step(muddled, bench.label_features(small=rows), withdrawn=mistakes + 1)
+    clean = quick_step(model, bench.label_features(small=rows))
     assert not np.isin(mended.memory.label_id, mistakes + 1).any()
     assert mended.id == clean.id
 
@@ -129,14 +139,14 @@ def test_a_colleague_extends_a_model_without_its_slides(taught, patch, nest, tmp
 def test_clicks_where_nothing_was_found_are_learnt(model, patch):
     image = patch.copy()
     image[:, :80] = 240
-    specimen = Specimen(open_slide(image, 0.5))
-    with scanning(model.network, "cpu") as scanner:
-        evidence = gather(
-            scanner, [Lesson(specimen, [Label(30, y, "ghost") for y in (50, 100, 150)])]
+    cached_slide = CachedSlide(open_slide(image, 0.5))
+    with detecting(model.network, "cpu") as detector:
+        label_features = describe_labels(
+            detector, [LabelledImage(cached_slide, [Label(30, y, "ghost") for y in (50, 100, 150)])]
         )
-    taught = quick_step(model, evidence)
-    assert evidence.missed.tolist() == [True] * 3
-    calls = taught.heads.classify(evidence.labelled.prototypes)
+    taught = quick_step(model, label_features)
+    assert label_features.missed.tolist() == [True] * 3
+    calls = taught.heads.classify(label_features.labelled.prototypes)
     assert set(calls.channel) == {taught.channel_of("ghost")}
 
 
@@ -194,7 +204,7 @@ def test_renaming_changes_only_the_name(taught, patch):
 
 def test_questions_are_doubtful_distinct_and_spread_over_images(bench, taught):
     image = np.arange(len(bench.prototypes)) % 5
-    rows = suggestions.questions(taught, bench.prototypes, image, 20)
+    rows = choices.questions(taught, bench.prototypes, image, 20)
     p = taught.heads.probabilities(bench.prototypes)[:, taught.channel_of("lymphocyte")].numpy()
     assert len(set(rows)) == 20
     assert set(image[rows]) == set(range(5))
@@ -203,12 +213,12 @@ def test_questions_are_doubtful_distinct_and_spread_over_images(bench, taught):
 
 def test_one_example_finds_more_like_it(bench, model):
     sure = model.heads.probabilities(bench.prototypes)[:, model.channel_of("epithelial")].argmax()
-    rows = suggestions.most_alike(bench.prototypes[[int(sure)]], bench.prototypes, 20)
+    rows = choices.most_alike(bench.prototypes[[int(sure)]], bench.prototypes, 20)
     assert (bench.names[rows] == "epithelial").mean() >= 0.9
 
 
 def test_a_withheld_class_is_offered_as_a_new_type(bench, two_class_model):
-    groups = suggestions.unknown_groups(two_class_model, bench.prototypes)
+    groups = choices.unknown_groups(two_class_model, bench.prototypes)
     assert (bench.names[groups[0][:8]] == "inflammatory").all()
 
 
@@ -216,9 +226,9 @@ def test_a_wrong_label_is_offered_for_a_second_look(bench, model):
     wrong = int(
         model.heads.probabilities(bench.prototypes)[:, model.channel_of("stromal")].argmax()
     )
-    evidence = bench.evidence(inflammatory=[wrong, *bench.some("inflammatory", 20)])
-    taught = quick_step(model, evidence)
-    assert disputed(taught, evidence, hold_out(taught, evidence))[0] == 0
+    label_features = bench.label_features(inflammatory=[wrong, *bench.some("inflammatory", 20)])
+    taught = quick_step(model, label_features)
+    assert disputed(taught, label_features, hold_out(taught, label_features))[0] == 0
 
 
 def test_only_where_it_is_fully_labelled_is_an_unlabelled_nucleus_a_negative(

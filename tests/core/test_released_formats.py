@@ -15,9 +15,9 @@ import numpy as np
 import pytest
 
 import napari_ending as ending
-from napari_ending.core.device import Device
+from napari_ending.core.inference.detector import detecting
 from napari_ending.core.project.project import Project
-from napari_ending.core.scanner import scanning
+from napari_ending.core.runtime.devices import Device
 
 FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"
 
@@ -97,5 +97,5 @@ def test_a_project_on_another_encoder(tmp_path):
         assert [(r.name, r.shape.area) for r in project.regions(1)] == [("left", 80 * 128)]
         assert not project.has_unlearnt_labels
         snapshot = project.snapshot()
-        with scanning(snapshot.model.network) as scanner:
-            assert len(snapshot.learn(scanner).memory.labelled) == 10
+        with detecting(snapshot.model.network) as detector:
+            assert len(snapshot.learn(detector).memory.labelled) == 10

@@ -7,17 +7,19 @@ import torch
 from scipy.stats import binomtest
 
 import napari_ending as ending
-from napari_ending.core.device import Device, choose_device
+from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.opening import open_slide
-from napari_ending.core.labels import Label
-from napari_ending.core.learning.evidence import Lesson, gather
-from napari_ending.core.learning.quick_step import quick_step
-from napari_ending.core.model_file import assemble_network, network_tensors
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.model.file import assemble_network, network_tensors
+from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.review.changes import Changes, Comparison
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.review.scores import class_score, proportion
 from napari_ending.core.review.transitions import Transitions
-from napari_ending.core.scanner import Specimen, scanning
+from napari_ending.core.runtime.devices import Device, choose_device
 
 
 @pytest.fixture
@@ -63,20 +65,22 @@ def test_trained_labels_are_scored_only_when_held_out(model, patch, patch_nuclei
     """A class of nuclei picked at random can be memorised, but not predicted."""
     chosen = np.random.default_rng(0).permutation(patch_nuclei.xy)[:60]
     labels = [Label(x, y, "ab"[i % 2]) for i, (x, y) in enumerate(chosen)]
-    with scanning(model.network) as scanner:
-        evidence = gather(scanner, [Lesson(Specimen(open_slide(patch, 0.5)), labels)])
-    taught = quick_step(model, evidence)
+    with detecting(model.network) as detector:
+        label_features = describe_labels(
+            detector, [LabelledImage(CachedSlide(open_slide(patch, 0.5)), labels)]
+        )
+    taught = quick_step(model, label_features)
     truth = np.array([taught.channel_of(label.name) for label in labels])
-    fitted = taught.heads.classify(evidence.labelled.prototypes).channel
-    held = hold_out(taught, evidence)
+    fitted = taught.heads.classify(label_features.labelled.prototypes).channel
+    held = hold_out(taught, label_features)
     assert (held.channel == truth).mean() < (fitted == truth).mean() - 0.1
     assert "one image" in held.method
 
-    several = replace(evidence, image=np.arange(60) // 20)
+    several = replace(label_features, image=np.arange(60) // 20)
     assert hold_out(taught, several).method == "Labels were held out by image."
-    lopsided = replace(evidence, image=(np.arange(60) > 52).astype(int))
+    lopsided = replace(label_features, image=(np.arange(60) > 52).astype(int))
     assert "a, b lie mostly on one image" in hold_out(taught, lopsided).method
-    lone = replace(evidence, labels=[labels[0]._replace(name="lone"), *labels[1:]])
+    lone = replace(label_features, labels=[labels[0]._replace(name="lone"), *labels[1:]])
     assert not hold_out(quick_step(model, lone), lone).measured[0]
 
 
@@ -84,15 +88,17 @@ def test_trained_labels_are_scored_only_when_held_out(model, patch, patch_nuclei
 def test_labels_trained_on_at_another_precision_are_still_held_out(
     model, patch, patch_nuclei, monkeypatch
 ):
-    def evidence():
+    def label_features():
         labels = [Label(x, y, f"only {x}") for x, y in patch_nuclei.xy[:20]]
-        with scanning(model.network, "cpu") as scanner:
-            return gather(scanner, [Lesson(Specimen(open_slide(patch, 0.5)), labels)])
+        with detecting(model.network, "cpu") as detector:
+            return describe_labels(
+                detector, [LabelledImage(CachedSlide(open_slide(patch, 0.5)), labels)]
+            )
 
-    taught = quick_step(model, evidence())
+    taught = quick_step(model, label_features())
     monkeypatch.setattr(Device, "has_bfloat16", False)
     # A class of one label cannot be measured, unless that label is mistaken for a fresh one.
-    assert not hold_out(taught, evidence()).measured.any()
+    assert not hold_out(taught, label_features()).measured.any()
 
 
 def test_a_rename_or_a_merge_is_no_change(report, taught):
@@ -125,14 +131,14 @@ def test_the_report_is_self_contained_escaped_and_anonymous(report, two_class_mo
 
 
 def test_the_random_sample_is_even_across_tiles_and_classes(model, patch):
-    specimen, shares = Specimen(open_slide(patch, 0.5)), []
+    cached_slide, shares = CachedSlide(open_slide(patch, 0.5)), []
     for seed in range(60):
         transitions = Transitions(Comparison(model, model), seed)
         for channel, count in [(2, 300), (1, 500), (3, 600), (2, 100)]:
             calls = np.full(count, channel, np.uint8)
             shapes = np.zeros((count, 2)), np.zeros((count, 32))
-            transitions.add(specimen, Changes(*shapes, calls, calls, *shapes))
-        shares += [sighting.after == 2 for sighting in transitions.random_sample(50)]
+            transitions.add(cached_slide, Changes(*shapes, calls, calls, *shapes))
+        shares += [sampled.after == 2 for sampled in transitions.random_sample(50)]
     assert len(shares) == 3000
     assert np.mean(shares) == pytest.approx(0.4, abs=0.03)
 

@@ -6,12 +6,12 @@ from typer.testing import CliRunner
 
 import napari_ending as ending
 from napari_ending.cli import app
-from napari_ending.core import outlines
-from napari_ending.core.learning.step_one.labelled_folder import read_folder
-from napari_ending.core.learning.step_one.recipe import read_recipe
-from napari_ending.core.learning.supervision.augmentation import Augmentation
-from napari_ending.core.learning.supervision.targets import targets_for
-from napari_ending.core.network.channels import BACKGROUND
+from napari_ending.core.learning.base.labelled_folder import read_folder
+from napari_ending.core.learning.base.recipe import read_recipe
+from napari_ending.core.learning.training.augmentation import Augmentation
+from napari_ending.core.learning.training.targets import targets_for
+from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.channels import BACKGROUND
 
 RECIPE = """
 classes = ["epithelial", "other"]

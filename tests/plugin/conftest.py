@@ -30,7 +30,7 @@ class User:
 
     @property
     def project(self):
-        return self.app.bench.project
+        return self.app.opened.project
 
     @property
     def notice(self):
@@ -39,7 +39,7 @@ class User:
     def settle(self):
         def idle():
             QApplication.processEvents()
-            return self.app.bench.idle and self.widget.canvas.idle
+            return self.app.opened.jobs.idle and self.widget.canvas.idle
 
         self._qtbot.waitUntil(idle, timeout=90_000)
 
@@ -74,7 +74,7 @@ class User:
     def open(self, path, mpp=0.5):
         self.will_pick(path)
         self.menu(self.widget.images.open, "A folder of images" if path.is_dir() else "Images")
-        if mpp and self.app.browser.needs_pixel_size:
+        if mpp and self.app.image_list.needs_pixel_size:
             self.widget.images.mpp.value = mpp
             self.press(self.widget.images.set_mpp)
 
@@ -85,7 +85,7 @@ class User:
     def on_screen(self, x, y):
         """By napari's own transforms, so that a fault in the plugin's would show."""
         camera = self.viewer.scene.camera
-        world = self.widget.canvas.stage.image.data_to_world((y - 0.5, x - 0.5))
+        world = self.widget.canvas.image_view.image.data_to_world((y - 0.5, x - 0.5))
         down, across = (np.array(world) - camera.center[-2:]) * camera.zoom
         return QPoint(
             round(self.surface.width() / 2 + across), round(self.surface.height() / 2 + down)
@@ -137,7 +137,7 @@ def user(qtbot, monkeypatch):
 @pytest.fixture
 def teacher(user, tile, clicks, two_class_model):
     """A user who has just taught lymphocytes."""
-    user.app.bench.new_project(two_class_model)
+    user.app.opened.new_project(two_class_model)
     user.open(tile)
     user.teach(clicks[:12])
     return user

@@ -6,7 +6,7 @@ import pytest
 import shapely
 from qtpy.QtCore import Qt
 
-from napari_ending.plugin.state.outlining import Tool
+from napari_ending.plugin.state.pen import Tool
 from tests.helpers import read_csv
 
 CTRL = Qt.KeyboardModifier.ControlModifier
@@ -67,7 +67,7 @@ def test_the_model_s_outlines_can_be_split_and_deleted(artist, patch_nuclei):
     assert len(pieces) >= 2 and {piece.name for piece in pieces} == {"cell"}
     assert draw(artist, Tool.DELETE, other, other + 1)[-1].name == "not a nucleus"
     artist.press(artist.widget.learning.deep)
-    assert artist.app.outlining.tool == Tool.CLICK
+    assert artist.app.pen.tool == Tool.CLICK
 
 
 def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot):
@@ -76,14 +76,14 @@ def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot):
         labels = draw(artist, Tool.OUTLINE, *circle(x, 120))
     artist.press(page.complete)
     artist.drag((10, 90), (300, 150))
-    assert [region.is_fully_labelled for region in artist.app.browser.regions] == [True]
+    assert [region.is_fully_labelled for region in artist.app.image_list.regions] == [True]
     artist.press(learning.learn)
     assert "Try a deep step" in artist.widget.banner.next_step.text()
     quick = artist.project.model
 
     artist.press(learning.deep)
     artist.press(page.start, settle=False)
-    qtbot.waitUntil(lambda: len(artist.app.history.losses) > 2, timeout=60_000)
+    qtbot.waitUntil(lambda: len(artist.app.learning.losses) > 2, timeout=60_000)
     assert not page.plot.grab().isNull()
     artist.press(learning.cancel)
     assert artist.project.model.id == quick.id

@@ -44,7 +44,7 @@ def test_clicks_keys_undo_and_the_tally(user, tile, patch_nuclei):
     assert (label.x, label.y, label.name) == (*map(pytest.approx, first), "stromal")
     marks = user.viewer.layers["Your labels"]
     dot = marks.data_to_world(np.argwhere(marks.data[..., 3]).mean(0))
-    assert user.widget.canvas.stage.to_image(dot) == pytest.approx(first, abs=1)
+    assert user.widget.canvas.image_view.to_image(dot) == pytest.approx(first, abs=1)
     assert user.widget.classes.list.topLevelItem(2).text(2) == "1 label"
 
     user.key(Qt.Key.Key_0)
@@ -67,9 +67,9 @@ def test_clicks_keys_undo_and_the_tally(user, tile, patch_nuclei):
 def test_outlines_are_drawn_on_their_nuclei(user, tile, patch_nuclei):
     user.open(tile)
     nucleus = patch_nuclei[np.hypot(*(patch_nuclei.xy - (160, 128)).T).argsort()[:1]]
-    user.app.browser.look_at.emit(*nucleus.xy[0].tolist())
+    user.app.image_list.look_at.emit(*nucleus.xy[0].tolist())
     user.settle()
-    overlay, image = user.viewer.layers["Old classes"], user.widget.canvas.stage.image
+    overlay, image = user.viewer.layers["Old classes"], user.widget.canvas.image_view.image
     for x, y in nucleus.outlines[0]:
         row, column = np.round(overlay.world_to_data(image.data_to_world((y - 0.5, x - 0.5))))
         assert overlay.data[int(row), int(column), 3] > 0
@@ -111,7 +111,10 @@ def test_the_pixel_size_is_asked_once_for_a_folder(user, tile, patch):
     user.widget.images.mpp.value = 0.4567
     user.press(user.widget.images.set_mpp)
     user.key(Qt.Key.Key_PageDown)
-    assert (user.app.browser.entry.name, user.app.browser.specimen.slide.mpp) == ("z.png", 0.4567)
+    assert (user.app.image_list.entry.name, user.app.image_list.cached_slide.slide.mpp) == (
+        "z.png",
+        0.4567,
+    )
     assert user.inked("Old classes") > 0
 
 
@@ -126,7 +129,7 @@ def test_class_names_stay_text(user, tile):
 
 def test_an_import_cancelled_too_late_is_shown_and_can_be_undone(user, qtbot, tile, label_folder):
     user.open(tile)
-    user.app.labelling.import_folder(label_folder)
+    user.app.importing.import_folder(label_folder)
     deadline = time.monotonic() + 30
     while not user.project.labels.tally() and time.monotonic() < deadline:
         time.sleep(0.01)  # No events are handled, so the window has yet to hear of it.

@@ -5,7 +5,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QInputDialog
 
 import napari_ending as ending
-from napari_ending.core.network.channels import UNSEEN
+from napari_ending.core.nuclei.channels import UNSEEN
+from napari_ending.plugin.state.comparing import Mode
 from tests.helpers import read_csv
 
 
@@ -18,15 +19,19 @@ def test_from_a_cell_of_the_table_to_a_label(teacher):
     user.click_item(table, table.visualItemRect(cell))
     assert gallery.isVisible() and f"of {cell.text()}." in gallery.title.text()
 
-    cards, strip = user.app.deck.hand.cards, gallery.strip
+    questions, strip = user.app.gallery.question_set.questions, gallery.strip
     user.click_item(strip, strip.visualItemRect(strip.item(1)))
-    assert user.viewer.scene.camera.center[:0:-1] == pytest.approx(cards[1].spot.xy * 0.5, abs=0.5)
+    assert user.viewer.scene.camera.center[:0:-1] == pytest.approx(
+        questions[1].spot.xy * 0.5, abs=0.5
+    )
     for key in (Qt.Key.Key_B, Qt.Key.Key_A, Qt.Key.Key_1):
         user.key(key)
-    answers = [user.app.labelling.labels_on(1, card.spot)[0].name for card in cards[1:4]]
+    answers = [
+        user.app.labelling.labels_on(1, question.spot)[0].name for question in questions[1:4]
+    ]
     assert answers == ["unclassified", "lymphocyte", "epithelial"]
     user.key(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
-    assert (cards[3].answer, user.app.deck.index) == (None, 3)
+    assert (questions[3].answer, user.app.gallery.index) == (None, 3)
     user.key(Qt.Key.Key_L)
     assert user.project.versions.current.number == 3
     assert not gallery.isVisible()
@@ -42,30 +47,37 @@ def test_changes_only_the_heat_map_and_side_by_side(teacher):
     camera.zoom = zoom
     user.key(Qt.Key.Key_C)
 
-    user.press(user.widget.changes.views["side_by_side"])
+    user.press(user.widget.changes.views[Mode.SIDE_BY_SIDE])
     second = user.widget.canvas.second
-    other = second.stage.viewer.scene.camera
-    assert [bool(layer.data[..., 3].any()) for layer in second.stage.viewer.layers[1:]] == [
+    other = second.image_view.viewer.scene.camera
+    assert [bool(layer.data[..., 3].any()) for layer in second.image_view.viewer.layers[1:]] == [
         True,
         False,
     ]
     camera.center = (0, 50, 60)
     other.zoom = 9
     assert (other.center, camera.zoom) == (pytest.approx((0, 50, 60)), pytest.approx(9))
-    user.press(user.widget.changes.views["side_by_side"])
+    user.press(user.widget.changes.views[Mode.SIDE_BY_SIDE])
     assert user.widget.canvas.second is None
 
 
 def test_each_way_of_asking(teacher):
-    user, ask, deck = teacher, teacher.widget.ask, teacher.app.deck
+    user, ask, gallery = teacher, teacher.widget.ask, teacher.app.gallery
     user.press(ask.questions)
-    asked = deck.hand
+    asked = gallery.question_set
     user.key(Qt.Key.Key_2)
     user.key(Qt.Key.Key_S)
-    assert [card.answer for card in asked.cards[:3]] == ["stromal", None, None] and deck.index == 2
+    assert [question.answer for question in asked.questions[:3]] == [
+        "stromal",
+        None,
+        None,
+    ] and gallery.index == 2
     user.key(Qt.Key.Key_L)
-    assert deck.hand is not asked and len(deck.hand.cards) == 20
-    assert not any(user.app.labelling.labels_on(1, card.spot) for card in deck.hand.cards)
+    assert gallery.question_set is not asked and len(gallery.question_set.questions) == 20
+    assert not any(
+        user.app.labelling.labels_on(1, question.spot)
+        for question in gallery.question_set.questions
+    )
 
     user.press(ask.alike)
     assert "Are these lymphocyte too?" in user.widget.gallery.title.text()
@@ -73,8 +85,8 @@ def test_each_way_of_asking(teacher):
     assert "disagrees" in user.notice + user.widget.gallery.title.text()
     user.app.history.go_to(1)
     user.press(ask.new_types)
-    assert deck.hand.cards[0].caption.startswith("Group A")
-    user.click(*deck.hand.cards[0].spot.xy)
+    assert gallery.question_set.questions[0].caption.startswith("Group A")
+    user.click(*gallery.question_set.questions[0].spot.xy)
     user.key(Qt.Key.Key_1)
     assert user.app.labelling.active == "epithelial", "after a click on tissue, keys choose a class"
 
@@ -86,7 +98,7 @@ def test_scores_and_the_random_check(teacher):
     text = scores.page.toPlainText()
     assert "epithelial: not measured" in text and "n = 12" in text and "one image" in text
     user.press(scores.check)
-    assert len(user.app.deck.hand.cards) == 50
+    assert len(user.app.gallery.question_set.questions) == 50
     for _ in range(3):
         user.key(Qt.Key.Key_0)
     assert "right about 0 of 3 nuclei" in scores.page.toPlainText()
@@ -115,7 +127,7 @@ def test_history_class_edits_and_exports(teacher, tmp_path, monkeypatch):
     assert [row["class"] for row in rows if row["source"] == "label"] == ["T cell"] * 12
     assert json.loads((tmp_path / "out" / "report.json").read_text())["changes"]["taken"] > 20
 
-    widget.canvas.stage.image.save(str(tmp_path / "plain.tif"))
+    widget.canvas.image_view.image.save(str(tmp_path / "plain.tif"))
     assert (tmp_path / "plain.tif").exists()
     user.viewer.layers["Old classes"].save(str(tmp_path / "a.geojson"))
     user.settle()

@@ -6,7 +6,8 @@ from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 
-from napari_ending.core.regions import Region
+from napari_ending.core.nuclei.regions import Region
+from napari_ending.plugin.state.comparing import Mode
 from tests.helpers import read_csv, write_pyramid
 
 
@@ -49,7 +50,7 @@ def test_an_image_that_something_else_opened_is_labelled_in_its_own_frame(user, 
         patch, scale=(0.5, 0.5), translate=(900, -40), rotate=90, units=("um", "um")
     )
     user.settle()
-    assert user.widget.canvas.stage.image is layer
+    assert user.widget.canvas.image_view.image is layer
     user.key(Qt.Key.Key_2)
     user.click(*clicks[0][:2])
     (label,) = user.project.labels.on(1)
@@ -69,7 +70,7 @@ def test_an_image_that_something_else_opened_is_labelled_in_its_own_frame(user, 
 
     viewer.dims.ndisplay, viewer.layers.units = 2, ("nm", "nm")
     viewer.dims.transpose()
-    user.app.browser.look_at.emit(label.x, label.y)
+    user.app.image_list.look_at.emit(label.x, label.y)
     user.settle()
     assert viewer.scene.camera.center[1:] == pytest.approx(1000 * place[::-1])
     assert user.dots() == 1
@@ -78,25 +79,25 @@ def test_an_image_that_something_else_opened_is_labelled_in_its_own_frame(user, 
 
 
 def test_layers_in_pixels_are_turned_between_by_a_jump_or_by_revealing_one(user, patch):
-    browser, stage = user.app.browser, user.widget.canvas.stage
+    image_list, image_view = user.app.image_list, user.widget.canvas.image_view
     for pixels in (patch, patch[::-1]):
         user.viewer.add_image(pixels)
         user.settle()
-        browser.set_pixel_size(0.5, whole_folder=False)
+        image_list.set_pixel_size(0.5, whole_folder=False)
         user.settle()
     assert user.inked("Old classes") > 0
-    second = stage.image
-    browser.show_id(1, (40, 200))
+    second = image_view.image
+    image_list.show_id(1, (40, 200))
     user.settle()
-    assert stage.to_image(user.viewer.scene.camera.center) == pytest.approx((40, 200))
+    assert image_view.to_image(user.viewer.scene.camera.center) == pytest.approx((40, 200))
     second.visible = True
     user.settle()
-    assert stage.image is second and browser.entry.id == 2
+    assert image_view.image is second and image_list.entry.id == 2
 
 
 def test_turning_between_a_tile_and_a_pyramid_keeps_each_ones_labels(teacher, patch, tmp_path):
     user, overlay = teacher, teacher.viewer.layers["New classes"]
-    user.press(user.widget.changes.views["side_by_side"])
+    user.press(user.widget.changes.views[Mode.SIDE_BY_SIDE])
     user.open(write_pyramid(tmp_path / "big.ome.tif", np.tile(patch, (1, 2, 1)), mpp=0.45))
     user.click(330, 100)
     assert user.dots() == 1
@@ -106,10 +107,10 @@ def test_turning_between_a_tile_and_a_pyramid_keeps_each_ones_labels(teacher, pa
     QTest.mouseRelease(user.surface, Qt.MouseButton.LeftButton, pos=held)
     assert user.dots() == 12
     assert user.viewer.layers["New classes"] is overlay and len(user.viewer.layers) == 4
-    assert user.widget.canvas.second.stage.slide.name == "tile.png"
+    assert user.widget.canvas.second.image_view.slide.name == "tile.png"
     user.viewer.scene.camera.orientation2d = ("up", "left")
     user.viewer.dims.transpose()
-    second = user.widget.canvas.second.stage.viewer
+    second = user.widget.canvas.second.image_view.viewer
     assert second.dims.order == (1, 0)
     assert second.scene.camera.orientation == user.viewer.scene.camera.orientation
 
@@ -117,7 +118,7 @@ def test_turning_between_a_tile_and_a_pyramid_keeps_each_ones_labels(teacher, pa
 def test_sample_data_opens_with_its_nuclei(user):
     user.viewer.open_sample("napari-ending", "stroma")
     user.settle()
-    assert user.app.browser.specimen.slide.mpp == 0.25
+    assert user.app.image_list.cached_slide.slide.mpp == 0.25
     assert user.inked("Old classes") > 0
     assert user.viewer.canvas.overlays.scale_bar.visible
 
@@ -134,16 +135,16 @@ def test_a_slide_is_read_where_the_user_looks_then_by_region_then_whole(
     assert "Zoom in" in user.widget.banner.next_step.text()
 
     def found():
-        return sum(len(tile) for tile in user.app.survey.tiles.values())
+        return sum(len(tile) for tile in user.app.visible.tiles.values())
 
-    user.app.browser.look_at.emit(3060.0, 3028.0)
+    user.app.image_list.look_at.emit(3060.0, 3028.0)
     user.settle()
     one_patch = found()
-    assert one_patch > 100 and len(user.app.survey.tiles) == 4
+    assert one_patch > 100 and len(user.app.visible.tiles) == 4
     user.teach([(x + 2900, y + 2900, name) for x, y, name in clicks if 40 < y < 216][:8])
     assert user.inked("New classes") > 0
 
-    user.widget.canvas.stage.fit()
+    user.widget.canvas.image_view.fit()
     user.menu(user.widget.images.tools, "Draw a region")
     user.drag((5500, 5500), (6140, 6140))
     assert user.project.labels.tally().total() == 8
@@ -167,7 +168,7 @@ def test_turning_to_another_slide_shows_it_as_a_fresh_layer_would(user, nest, tm
     user.open(small)
     expected, layers = user.viewer.screenshot(flash=False), list(user.viewer.layers)
     user.open(large)
-    user.app.browser.look_at.emit(1400.0, 1400.0)
+    user.app.image_list.look_at.emit(1400.0, 1400.0)
     user.settle()
     user.key(Qt.Key.Key_PageDown)
     assert list(user.viewer.layers) == layers
@@ -186,14 +187,14 @@ def test_an_imported_region_keeps_its_hole_when_it_is_moved_or_reshaped(user, ti
     layer = user.viewer.layers["Regions"]
     user.viewer.layers.selection.active, layer.mode = layer, "select"
     user.drag((50, 50), (60, 55), (70, 60), (80, 70))
-    (moved,) = user.app.browser.regions
+    (moved,) = user.app.image_list.regions
     assert moved.shape.bounds[0] > 30
     shift = np.subtract(moved.shape.bounds[:2], 20)
     assert moved.shape.symmetric_difference(shapely.transform(ring, lambda xy: xy + shift)).area < 5
 
     layer.mode, (x, y) = "direct", moved.shape.bounds[:2]
     user.drag((x, y), (x - 5, y - 5), (x - 10, y - 10), (x - 15, y - 15))
-    (reshaped,) = user.app.browser.regions
+    (reshaped,) = user.app.image_list.regions
     assert reshaped.name == "tumour" and reshaped.shape.area > moved.shape.area + 500
     assert reshaped.shape.interiors[0].bounds == pytest.approx(moved.shape.interiors[0].bounds)
 
@@ -201,7 +202,7 @@ def test_an_imported_region_keeps_its_hole_when_it_is_moved_or_reshaped(user, ti
     user.project.import_annotations(1, [], [unseen])  # As a worker does, before the window hears.
     layer.selected_data = {0}
     layer.remove_selected()
-    assert user.app.browser.regions == [unseen]
+    assert user.app.image_list.regions == [unseen]
 
 
 def test_regions_are_undone_like_labels_and_a_click_draws_none(user, tile, patch, label_folder):
@@ -211,16 +212,16 @@ def test_regions_are_undone_like_labels_and_a_click_draws_none(user, tile, patch
     user.will_pick(label_folder)
     user.menu(user.widget.images.open, "A folder of labels")
     for _ in range(2):
-        user.app.browser.turn(1)
+        user.app.image_list.turn(1)
     user.settle()
-    assert user.app.browser.entry.name == "verso.png"
+    assert user.app.image_list.entry.name == "verso.png"
 
     user.menu(user.widget.images.tools, "Draw a region")
     user.click(100, 100)
     user.settle()
-    assert user.app.browser.regions == [] == user.viewer.layers["Regions"].data
+    assert user.app.image_list.regions == [] == user.viewer.layers["Regions"].data
     user.drag((50, 50), (200, 200))
-    (region,) = user.app.browser.regions
+    (region,) = user.app.image_list.regions
     undo, redo = user.widget.classes.undo, user.widget.classes.redo
     user.press(undo)
     assert "Regions" not in user.viewer.layers and user.project.labels.tally().total() == 20
@@ -228,4 +229,4 @@ def test_regions_are_undone_like_labels_and_a_click_draws_none(user, tile, patch
     assert user.notice == "Undid a change on tile.png." and not user.project.labels.tally()
     user.press(redo)
     user.press(redo)
-    assert user.app.browser.regions == [region] and user.viewer.layers["Regions"].nshapes == 1
+    assert user.app.image_list.regions == [region] and user.viewer.layers["Regions"].nshapes == 1

@@ -1,0 +1,1 @@
+"""Files shared with other programs: labels in, and results out."""

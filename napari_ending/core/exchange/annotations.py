@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import shapely
 
-from napari_ending.core.classes import class_key
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.regions import FULLY_LABELLED, Region
-from napari_ending.core.reshaping import MAX_NUCLEUS_UM, centre_of, width_um
+from napari_ending.core.nuclei.classes import class_key
+from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
+from napari_ending.core.nuclei.reshaping import MAX_NUCLEUS_UM, centre_of, width_um
 
 
 class Mark(NamedTuple):

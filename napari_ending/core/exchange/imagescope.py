@@ -7,7 +7,7 @@ import shapely
 
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.regions import Region
+from napari_ending.core.nuclei.regions import Region
 
 _ELLIPSE, _ARROW, _RULER = "2", "3", "4"
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from shapely.errors import ShapelyError
 
-from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.annotations import Annotations
 from napari_ending.core.exchange.imagescope import read_imagescope
 from napari_ending.core.exchange.masks import read_mask
@@ -17,8 +16,8 @@ from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.exchange.qupath import read_geojson
 from napari_ending.core.images.paths import INSTANCES_SUFFIX, distinct_names, stem
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.labels import Label, positions
-from napari_ending.core.memory import Source
+from napari_ending.core.nuclei.labels import Label, Source, positions
+from napari_ending.core.runtime.errors import EndingError
 
 logger = logging.getLogger(__name__)
 

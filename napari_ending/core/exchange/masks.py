@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from napari_ending.core import outlines
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.nuclei import Nuclei
+from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.classified import Nuclei
 
 _TILE_PX = 1024
 

@@ -7,10 +7,10 @@ import re
 import unicodedata
 from pathlib import Path
 
-from napari_ending.core.errors import EndingError
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.exchange.spreadsheet import from_cell
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.runtime.errors import EndingError
 
 _DELIMITERS = ",;\t|"
 _THOUSANDS = r"(?<=\d)(?:[ ']|,(?=\d{3}\.)|\.(?=\d{3},))(?=\d{3})"

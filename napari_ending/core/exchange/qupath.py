@@ -14,11 +14,11 @@ import shapely
 from shapely.affinity import translate
 from shapely.geometry import shape
 
-from napari_ending.core.classes import NucleusClass
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.nuclei import Nuclei
-from napari_ending.core.outlines import RAYS
+from napari_ending.core.nuclei.classes import NucleusClass
+from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.outlines import RAYS
 
 _NUCLEI = {"cell", "detection", "pathcellobject", "pathdetectionobject"}
 _NOT_NUCLEI = {"tile", "pathtileobject", "tmacore", "tma_core", "tmacoreobject"}

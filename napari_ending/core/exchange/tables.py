@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from napari_ending.core.exchange.spreadsheet import to_cell
-from napari_ending.core.files import replacing
-from napari_ending.core.nuclei import Nuclei
+from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.runtime.files import replacing
 
 ENCODING = "utf-8-sig"
 """With the mark that makes Excel read accents correctly."""

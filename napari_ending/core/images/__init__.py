@@ -1,0 +1,1 @@
+"""Image files as slides: formats, pixel size, stains and the grid of tiles."""

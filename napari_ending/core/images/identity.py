@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_ending.core.digests import digest_of
+from napari_ending.core.runtime.digests import digest_of
 
 _BLOCKS = 256
 _BLOCK_BYTES = 128 * 1024

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from napari_ending.core.errors import EndingError
+from napari_ending.core.runtime.errors import EndingError
 
 Pixels = NDArray[np.uint8]
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_ending.core import samples
-from napari_ending.core.errors import EndingError
+from napari_ending.core.images import samples
 from napari_ending.core.images.paths import PICTURE_SUFFIXES
 from napari_ending.core.images.slide import Slide, slide_from_arrays
+from napari_ending.core.runtime.errors import EndingError
 
 ImageLike = str | Path | Slide | Any
 """A file, an open slide, or a (rows, columns, RGB) array."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from napari_ending.core.errors import EndingError
+from napari_ending.core.runtime.errors import EndingError
 
 PLAUSIBLE_MPP = (0.05, 2.0)
 """From a 100x objective to a 5x. Print defaults such as 72 or 300 dpi lie far outside."""

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from napari_ending.core.errors import EndingError
 from napari_ending.core.images.level import Level, Pixels
 from napari_ending.core.images.pixel_size import PixelSize, PixelSizeNeeded
+from napari_ending.core.runtime.errors import EndingError
 
 MAX_SIDE_PX = 1_000_000
 

@@ -1,0 +1,1 @@
+"""The three ways to train a model, and the choice of nuclei to ask a person about."""

@@ -1,0 +1,1 @@
+"""ENDING's network, with one file for each of its parts."""

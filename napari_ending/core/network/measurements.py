@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from napari_ending.core.images.stains import STAIN_VECTORS, optical_density
 from napari_ending.core.network.proposals import Proposals
-from napari_ending.core.outlines import DIRECTIONS
+from napari_ending.core.nuclei.outlines import DIRECTIONS
 
 _INSIDE = (0.2, 0.45, 0.65, 0.85)
 """Rings within the nucleus, as fractions of its radius."""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from napari_ending.core.digests import digest_of
 from napari_ending.core.network import measurements
 from napari_ending.core.network.backbone import Backbone, Features
 from napari_ending.core.network.config import NetworkConfig
@@ -16,6 +15,7 @@ from napari_ending.core.network.projection import Parts, Projection
 from napari_ending.core.network.proposal_decoder import ProposalDecoder
 from napari_ending.core.network.proposals import STRENGTH_WIDTH
 from napari_ending.core.network.semantic_enhancement import SemanticEnhancement
+from napari_ending.core.runtime.digests import digest_of
 
 CLASSIFIER = "dense_head.3."
 """What the names of the last layer of the dense head begin with."""

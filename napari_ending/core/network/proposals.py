@@ -16,7 +16,7 @@ from torch.nn import functional as F
 
 from napari_ending.core.images.slide import Box
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE, ProposalMaps
-from napari_ending.core.outlines import DIRECTIONS, MAX_RADIUS_PX, RAYS
+from napari_ending.core.nuclei.outlines import DIRECTIONS, MAX_RADIUS_PX, RAYS
 
 STRENGTH_WIDTH = 3
 

@@ -10,8 +10,8 @@ from typing import Generic, TypeVar
 
 import safetensors.numpy
 
-from napari_ending.core.candidates import Candidates
-from napari_ending.core.files import replacing
+from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.runtime.files import replacing
 
 T = TypeVar("T")
 

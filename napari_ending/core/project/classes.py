@@ -6,16 +6,16 @@ version, as its *fates*, and never touch a label: return to an earlier version a
 
 from collections.abc import Sequence
 
-from napari_ending.core.classes import (
+from napari_ending.core.nuclei.classes import (
     RESERVED,
     NucleusClass,
     checked_name,
     class_key,
 )
-from napari_ending.core.errors import EndingError
 from napari_ending.core.project.database import Database
+from napari_ending.core.runtime.errors import EndingError
 
-Fates = dict[int, int | None]
+ClassRedirects = dict[int, int | None]
 """From a retired class to the class that it was merged into, or to None if it was removed."""
 
 
@@ -48,19 +48,21 @@ class ClassTable:
             "UPDATE classes SET name = ?, colour = ? WHERE id = ?", new.name, new.colour, number
         )
 
-    def in_use(self, first: Sequence[int], fates: Fates) -> list[NucleusClass]:
+    def in_use(self, first: Sequence[int], redirects: ClassRedirects) -> list[NucleusClass]:
         """The classes `first`, then those that are waiting to be learnt."""
         every = self.all()
-        waiting = [i for i, c in every.items() if i not in (*first, *fates) and c not in RESERVED]
+        waiting = [
+            i for i, c in every.items() if i not in (*first, *redirects) and c not in RESERVED
+        ]
         return [every[number] for number in (*first, *waiting)]
 
-    def names_now(self, fates: Fates) -> dict[int, str]:
+    def names_now(self, redirects: ClassRedirects) -> dict[int, str]:
         """What each class's labels are called. Removed classes are left out."""
         every, names = self.all(), {}
         for number in every:
             heir: int | None = number
-            while heir in fates:
-                heir = fates[heir]
+            while heir in redirects:
+                heir = redirects[heir]
             if heir is not None:
                 names[number] = every[heir].name
         return names

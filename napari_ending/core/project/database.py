@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from napari_ending.core.errors import EndingError
-from napari_ending.core.files import check_writable
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.files import check_writable
 
 FORMAT_VERSION = 1
 FILE_NAME = "project.sqlite"

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from napari_ending.core.errors import EndingError
-from napari_ending.core.exchange.export import check_overwrite, export, result_paths
+from napari_ending.core.exchange.results import check_overwrite, export, result_paths
 from napari_ending.core.exchange.tables import Summary, write_cohort_table
-from napari_ending.core.files import check_writable
 from napari_ending.core.images.paths import distinct_names
-from napari_ending.core.labels import by_people
-from napari_ending.core.prediction import stream_nuclei
-from napari_ending.core.progress import Progress, part, silent
+from napari_ending.core.inference.detector import Detector
+from napari_ending.core.inference.prediction import stream_nuclei
+from napari_ending.core.nuclei.labels import by_people
+from napari_ending.core.nuclei.regions import to_count
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.snapshot import Snapshot
-from napari_ending.core.regions import to_count
-from napari_ending.core.scanner import Scanner
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.files import check_writable
+from napari_ending.core.runtime.progress import Progress, part, silent
 
 
 def export_images(
-    scanner: Scanner,
+    detector: Detector,
     snapshot: Snapshot,
     entries: Sequence[ImageEntry],
     folder: Path,
@@ -37,7 +37,7 @@ def export_images(
             files = result_paths(folder, names[entry], slide, to_count(snapshot.regions[entry]))
             check_overwrite(files)
             share = part(progress, index, len(entries))
-            summaries.append(export_image(scanner, snapshot, entry, files, share))
+            summaries.append(export_image(detector, snapshot, entry, files, share))
         except EndingError as error:
             failures.append(error)
     if len(entries) > 1:
@@ -46,21 +46,21 @@ def export_images(
 
 
 def export_image(
-    scanner: Scanner,
+    detector: Detector,
     snapshot: Snapshot,
     entry: ImageEntry,
     files: dict[str, Path],
     progress: Progress = silent,
 ) -> Summary:
     """The nuclei in the image's regions or, if it has none, all of them."""
-    specimen, model = snapshot.open_image(entry), snapshot.model
+    cached_slide, model = snapshot.open_image(entry), snapshot.model
     regions = to_count(snapshot.regions[entry])
     stream = stream_nuclei(
-        scanner,
+        detector,
         model,
-        specimen,
+        cached_slide,
         regions=regions,
         labels=by_people(snapshot.labels[entry]),
         progress=progress,
     )
-    return export(stream, files, specimen.slide, model.id, regions)
+    return export(stream, files, cached_slide.slide, model.id, regions)

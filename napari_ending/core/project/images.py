@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from napari_ending.core.digests import digest_of
-from napari_ending.core.errors import EndingError
-from napari_ending.core.files import replacing
 from napari_ending.core.images.identity import image_digest, image_stamp
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.pixel_size import PixelSize
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.project.cache import PrototypeCache
 from napari_ending.core.project.database import Database
-from napari_ending.core.scanner import Specimen
+from napari_ending.core.runtime.digests import digest_of
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.files import replacing
 
 COPIES = "images"
 
@@ -54,7 +54,7 @@ class ImageTable:
         self._database, self._cache = database, cache
         self._lent: dict[str, Slide] = {}
         self._slides: dict[tuple[Path | Slide, str], Slide] = {}
-        self._open: dict[tuple[ImageEntry, str], Specimen] = {}
+        self._open: dict[tuple[ImageEntry, str], CachedSlide] = {}
 
     def all(self) -> list[ImageEntry]:
         rows = self._database.rows(
@@ -123,7 +123,7 @@ class ImageTable:
         """Its labels count as deleted until the image is added again."""
         self._database.rows("UPDATE images SET removed = 1 WHERE id = ?", entry.id)
 
-    def specimen(self, entry: ImageEntry) -> Specimen:
+    def cached_slide(self, entry: ImageEntry) -> CachedSlide:
         """Open an image, checking that it is unchanged. Any thread may call this."""
         if entry.path is None and entry.digest not in self._lent:
             raise ImageUnavailable(f"Open {entry.name} again with the plugin that reads it.")
@@ -138,7 +138,7 @@ class ImageTable:
                 self._slides[source, stamp] = open_slide(source)
             slide = replace(self._slides[source, stamp].with_mpp(entry.mpp), name=entry.name)
             scale = str(slide.pixel_size and slide.mpp)
-            self._open[entry, stamp] = Specimen(slide, self._cache.of(digest_of([stamp, scale])))
+            self._open[entry, stamp] = CachedSlide(slide, self._cache.of(digest_of([stamp, scale])))
         return self._open[entry, stamp]
 
     def _stored_paths(self, path: Path | None) -> tuple[str | None, str | None]:

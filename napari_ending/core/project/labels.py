@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import shapely
 
-from napari_ending.core.classes import class_key
-from napari_ending.core.digests import digest_of
-from napari_ending.core.labels import Label
-from napari_ending.core.memory import Source
+from napari_ending.core.nuclei.classes import class_key
+from napari_ending.core.nuclei.labels import Label, Source
+from napari_ending.core.nuclei.regions import FULLY_LABELLED
 from napari_ending.core.project.database import Database
-from napari_ending.core.regions import FULLY_LABELLED
+from napari_ending.core.runtime.digests import digest_of
 
 NO_LABELS = ""
 

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import shapely
 
-from napari_ending.core.classes import RESERVED, NucleusClass, class_key, with_classes
-from napari_ending.core.errors import EndingError
-from napari_ending.core.files import check_writable, replacing
-from napari_ending.core.labels import Label
-from napari_ending.core.learning.class_edits import merge_classes, remove_class
-from napari_ending.core.model import Model
+from napari_ending.core.model.class_edits import merge_classes, remove_class
+from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.classes import RESERVED, NucleusClass, class_key, with_classes
+from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.project.cache import PrototypeCache
 from napari_ending.core.project.classes import ClassTable
 from napari_ending.core.project.database import FILE_NAME, Database
@@ -20,7 +19,8 @@ from napari_ending.core.project.images import COPIES, ImageTable
 from napari_ending.core.project.labels import NO_LABELS, Edit, LabelTable
 from napari_ending.core.project.snapshot import Snapshot
 from napari_ending.core.project.versions import Status, Version, VersionTable
-from napari_ending.core.regions import Region
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.files import check_writable, replacing
 
 _CACHE = "cache"
 
@@ -38,7 +38,7 @@ class Project:
         self._classes = ClassTable(database)
         self.versions = VersionTable(database, self._classes)
         self.labels = LabelTable(
-            database, lambda: self._classes.names_now(self.versions.current.fates)
+            database, lambda: self._classes.names_now(self.versions.current.redirects)
         )
         if starting_model:
             with database.transaction():
@@ -62,7 +62,7 @@ class Project:
     def classes(self) -> list[NucleusClass]:
         """The model's, then those that it has yet to learn."""
         version = self.versions.current
-        return self._classes.in_use(version.class_ids, version.fates)
+        return self._classes.in_use(version.class_ids, version.redirects)
 
     @property
     def has_unlearnt_labels(self) -> bool:
@@ -82,9 +82,9 @@ class Project:
         with self.transaction():
             number = self._classes.id_of(name)
             number = number or self._classes.ensure(with_classes(self.classes, [name])[-1])
-            if number in version.fates:
-                fates = {i: heir for i, heir in version.fates.items() if i != number}
-                self.versions.set_fates(version.number, fates)
+            if number in version.redirects:
+                redirects = {i: heir for i, heir in version.redirects.items() if i != number}
+                self.versions.set_redirects(version.number, redirects)
         return self._classes.all()[number]
 
     def restyle_class(self, old: NucleusClass, name: str, colour: str) -> None:
@@ -94,9 +94,9 @@ class Project:
         """Merge a class into another, or remove it. If the model has it, that is a new version."""
         version, model = self.versions.current, self.model
         heir = self._classes.ensure(into) if into else None
-        fates = version.fates | {self._classes.ensure(old): heir}
+        redirects = version.redirects | {self._classes.ensure(old): heir}
         if old not in model.classes:
-            self.versions.set_fates(version.number, fates)
+            self.versions.set_redirects(version.number, redirects)
             return
         edited = (
             merge_classes(model, old.name, into.name) if into else remove_class(model, old.name)
@@ -104,7 +104,7 @@ class Project:
         up_to_date = not self.has_unlearnt_labels
         with self.transaction():
             added = self.versions.add(
-                edited, version.number, Status.UNREVIEWED, fates, version.labels_digest
+                edited, version.number, Status.UNREVIEWED, redirects, version.labels_digest
             )
             if up_to_date:
                 self.versions.set_labels_digest(added.number, self.labels.digest())
@@ -170,7 +170,7 @@ class Project:
             regions={entry: self.regions(entry.id) for entry in entries},
             labels_digest=self.labels.digest(),
             withdrawn=self.labels.deleted_ids(),
-            open_image=self.images.specimen,
+            open_image=self.images.cached_slide,
         )
 
     def add_step(self, snapshot: Snapshot, learnt: Model) -> Version:
@@ -179,7 +179,7 @@ class Project:
         with self.transaction():
             self.versions.keep(parent.number)
             return self.versions.add(
-                learnt, parent.number, Status.UNREVIEWED, parent.fates, snapshot.labels_digest
+                learnt, parent.number, Status.UNREVIEWED, parent.redirects, snapshot.labels_digest
             )
 
     def copy_to(self, folder: Path) -> "Project":

@@ -4,19 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from napari_ending.core.classes import NucleusClass
-from napari_ending.core.errors import EndingError
-from napari_ending.core.labels import Label
+from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.step import Watcher, deep_step
-from napari_ending.core.learning.evidence import Evidence, Lesson, gather
-from napari_ending.core.learning.quick_step import quick_step, refit
-from napari_ending.core.memory import Memory
-from napari_ending.core.model import Model
-from napari_ending.core.progress import Progress, silent, track
+from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
+from napari_ending.core.learning.quick.step import quick_step, refit
+from napari_ending.core.model.memory import Memory
+from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.classes import NucleusClass
+from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.versions import Version
-from napari_ending.core.regions import Region
-from napari_ending.core.scanner import Scanner, Specimen
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.progress import Progress, silent, track
 
 
 @dataclass(frozen=True)
@@ -31,61 +33,63 @@ class Snapshot:
     """It has every image."""
     labels_digest: str
     withdrawn: Sequence[int]
-    open_image: Callable[[ImageEntry], Specimen]
+    open_image: Callable[[ImageEntry], CachedSlide]
 
     @cached_property
     def labels(self) -> dict[ImageEntry, list[Label]]:
         by_image = self.read_labels()
         return {entry: by_image[entry.id] for entry in self.regions}
 
-    def specimens(
+    def cached_slides(
         self, progress: Progress = silent, needed: Callable[[ImageEntry], object] = lambda _: False
-    ) -> dict[ImageEntry, Specimen]:
+    ) -> dict[ImageEntry, CachedSlide]:
         """An unusable image is left out, or is an error if it is `needed`."""
-        specimens = {}
+        cached_slides = {}
         for entry in track(self.regions, "Opening images", progress):
             try:
-                if (specimen := self.open_image(entry)).slide.mpp:
-                    specimens[entry] = specimen
+                if (cached_slide := self.open_image(entry)).slide.mpp:
+                    cached_slides[entry] = cached_slide
             except EndingError:
                 if needed(entry):
                     raise
-        return specimens
+        return cached_slides
 
-    def lessons(self, progress: Progress = silent) -> dict[ImageEntry, Lesson]:
+    def labelled_images(self, progress: Progress = silent) -> dict[ImageEntry, LabelledImage]:
         return {
-            entry: Lesson(
-                specimen,
+            entry: LabelledImage(
+                cached_slide,
                 self.labels[entry],
                 [region for region in self.regions[entry] if region.is_fully_labelled],
             )
-            for entry, specimen in self.specimens(progress, self.labels.get).items()
+            for entry, cached_slide in self.cached_slides(progress, self.labels.get).items()
         }
 
-    def learn(self, scanner: Scanner, progress: Progress = silent) -> Model:
+    def learn(self, detector: Detector, progress: Progress = silent) -> Model:
         return quick_step(
             self._without_own_tissue(self.model),
-            self.evidence(scanner, progress),
+            self.label_features(detector, progress),
             withdrawn=self.withdrawn,
             new_classes=self.classes,
             progress=progress,
         )
 
     def learn_deeply(
-        self, scanner: Scanner, minutes: float, progress: Progress, watch: Watcher
+        self, detector: Detector, minutes: float, progress: Progress, watch: Watcher
     ) -> Model:
         return deep_step(
-            scanner,
+            detector,
             self._without_own_tissue(self.exportable_model()),
-            list(self.lessons(progress).values()),
+            list(self.labelled_images(progress).values()),
             minutes=minutes,
             new_classes=self.classes,
             progress=progress,
             watch=watch,
         )
 
-    def evidence(self, scanner: Scanner, progress: Progress = silent) -> Evidence:
-        return gather(scanner, list(self.lessons(progress).values()), progress, explore=False)
+    def label_features(self, detector: Detector, progress: Progress = silent) -> LabelFeatures:
+        return describe_labels(
+            detector, list(self.labelled_images(progress).values()), progress, explore=False
+        )
 
     def exportable_model(self) -> Model:
         """The model, less any trace of the labels that have been deleted since it learnt them."""
@@ -94,5 +98,5 @@ class Snapshot:
 
     def _without_own_tissue(self, model: Model) -> Model:
         """The project's own tissue is sampled afresh, in case a scale or an image was wrong."""
-        parts = [model.memory.step_one, model.memory.labelled, self.inherited]
+        parts = [model.memory.base, model.memory.labelled, self.inherited]
         return replace(model, memory=Memory.joined(parts))

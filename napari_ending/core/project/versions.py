@@ -8,17 +8,17 @@ from functools import lru_cache
 
 import safetensors.torch
 
-from napari_ending.core.classes import NucleusClass
-from napari_ending.core.model import Model, Step
-from napari_ending.core.model_file import (
+from napari_ending.core.model.file import (
     Header,
     assemble_model,
     assemble_network,
     learnt_tensors,
     network_tensors,
 )
+from napari_ending.core.model.model import Model, Step
 from napari_ending.core.network.network import Network
-from napari_ending.core.project.classes import ClassTable, Fates
+from napari_ending.core.nuclei.classes import NucleusClass
+from napari_ending.core.project.classes import ClassRedirects, ClassTable
 from napari_ending.core.project.database import Database
 
 
@@ -36,7 +36,7 @@ class Version:
     summary: str
     status: Status
     class_ids: tuple[int, ...]
-    fates: Fates
+    redirects: ClassRedirects
     labels_digest: str
     """Of the labels that it was taught."""
     spot_check: str
@@ -86,7 +86,12 @@ class VersionTable:
         return self._load(number, tuple(every[i] for i in self[number].class_ids))
 
     def add(
-        self, model: Model, parent: int | None, status: Status, fates: Fates, labels_digest: str
+        self,
+        model: Model,
+        parent: int | None,
+        status: Status,
+        redirects: ClassRedirects,
+        labels_digest: str,
     ) -> Version:
         """Store a version, and make it the current one."""
         database, fingerprint = self._database, model.network.fingerprint
@@ -104,7 +109,9 @@ class VersionTable:
                 model.lineage[-1].summary if parent else "Starting model",
                 status,
                 json.dumps(class_ids),
-                json.dumps([fate for fate in fates.items() if fate[0] not in class_ids]),
+                json.dumps(
+                    [redirect for redirect in redirects.items() if redirect[0] not in class_ids]
+                ),
                 labels_digest,
                 Header.of(model).model_dump_json(),
                 fingerprint,
@@ -130,8 +137,8 @@ class VersionTable:
     def set_labels_digest(self, number: int, digest: str) -> None:
         self._update(number, labels_digest=digest)
 
-    def set_fates(self, number: int, fates: Fates) -> None:
-        self._update(number, fates=json.dumps(list(fates.items())))
+    def set_redirects(self, number: int, redirects: ClassRedirects) -> None:
+        self._update(number, redirects=json.dumps(list(redirects.items())))
 
     def set_spot_check(self, number: int, result: str) -> None:
         self._update(number, spot_check=result)
@@ -154,10 +161,10 @@ class VersionTable:
                 summary,
                 Status(status),
                 tuple(json.loads(class_ids)),
-                dict(json.loads(fates)),
+                dict(json.loads(redirects)),
                 *rest,
             )
-            for number, parent, created, summary, status, class_ids, fates, *rest in rows
+            for number, parent, created, summary, status, class_ids, redirects, *rest in rows
         ]
 
     def _read(self, number: int, classes: tuple[NucleusClass, ...]) -> Model:

@@ -1,0 +1,1 @@
+"""Comparing two models: what changed, what was forgotten, and the report."""

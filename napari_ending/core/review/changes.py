@@ -11,17 +11,18 @@ from enum import Enum
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_ending.core.candidates import Candidates
-from napari_ending.core.classes import ABSENT, NucleusClass, channel_by_key, class_key
-from napari_ending.core.columns import Columns
-from napari_ending.core.errors import EndingError
 from napari_ending.core.images.tiling import Tile
-from napari_ending.core.model import Model
-from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS
-from napari_ending.core.network.heads import widened
-from napari_ending.core.outlines import Floats, hit, pair_up
-from napari_ending.core.progress import Progress, silent
-from napari_ending.core.scanner import Scanner, Specimen
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import Detector
+from napari_ending.core.model.heads import widened
+from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
+from napari_ending.core.nuclei.classes import ABSENT, NucleusClass, channel_by_key, class_key
+from napari_ending.core.nuclei.outlines import Floats, hit, pair_up
+from napari_ending.core.runtime.columns import Columns
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.progress import Progress, silent
 
 _SAME_NUCLEUS_UM = 3.0
 
@@ -88,18 +89,18 @@ class Comparison:
             return Kind.GAINED if before == BACKGROUND else Kind.LOST
         return Kind.TAKEN if self.is_new[after] else Kind.MOVED
 
-    def scan(
+    def detect(
         self,
-        scanner: Scanner,
-        specimen: Specimen,
+        detector: Detector,
+        cached_slide: CachedSlide,
         tiles: Sequence[Tile] | None = None,
         progress: Progress = silent,
     ) -> Iterator[tuple[Tile, Changes]]:
         """`scanner` runs the later model's network."""
-        with scanner.sibling(self.before.network) as earlier:
-            for tile, new in scanner.scan(specimen, tiles, progress):
-                old = new if earlier is scanner else next(earlier.scan(specimen, [tile]))[1]
-                yield tile, self._compare(old, new, _SAME_NUCLEUS_UM / specimen.slide.mpp)
+        with detector.sibling(self.before.network) as earlier:
+            for tile, new in detector.detect(cached_slide, tiles, progress):
+                old = new if earlier is detector else next(earlier.detect(cached_slide, [tile]))[1]
+                yield tile, self._compare(old, new, _SAME_NUCLEUS_UM / cached_slide.slide.mpp)
 
     def _compare(self, old: Candidates, new: Candidates, radius: float) -> Changes:
         prototypes = widened(old.prototypes)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from napari_ending.core import outlines
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Box
-from napari_ending.core.scanner import Specimen
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.nuclei import outlines
 
 CROP_UM = 36
 CROP_PX = 128
@@ -20,13 +20,13 @@ _GAP_UM = 1.5
 class Spot(NamedTuple):
     """A nucleus to show to someone."""
 
-    specimen: Specimen
+    cached_slide: CachedSlide
     xy: outlines.Floats
     radii: outlines.Floats
 
 
 def crop(spot: Spot) -> Pixels:
-    slide = spot.specimen.slide
+    slide = spot.cached_slide.slide
     shrink = CROP_UM / slide.mpp / CROP_PX
     left, top = (spot.xy / shrink - CROP_PX / 2).astype(int).tolist()
     box = Box(left, top, left + CROP_PX, top + CROP_PX).within(*slide.size_at(shrink))

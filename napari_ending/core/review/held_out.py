@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_ending.core.classes import channel_by_key, class_key
-from napari_ending.core.learning.evidence import Evidence
-from napari_ending.core.learning.quick_step import refit
-from napari_ending.core.memory import nucleus_keys
-from napari_ending.core.model import Model
-from napari_ending.core.network.channels import BACKGROUND
-from napari_ending.core.network.heads import widened
-from napari_ending.core.progress import Progress, silent, track
+from napari_ending.core.learning.quick.label_features import LabelFeatures
+from napari_ending.core.learning.quick.step import refit
+from napari_ending.core.model.heads import widened
+from napari_ending.core.model.memory import nucleus_keys
+from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.channels import BACKGROUND
+from napari_ending.core.nuclei.classes import channel_by_key, class_key
+from napari_ending.core.runtime.progress import Progress, silent, track
 
 _FOLDS = 5
 _LARGEST_FOLD = 0.6
@@ -36,16 +36,16 @@ class HeldOut:
     method: str
 
 
-def hold_out(model: Model, evidence: Evidence, progress: Progress = silent) -> HeldOut:
-    prototypes, memory = evidence.labelled.prototypes, model.memory
+def hold_out(model: Model, label_features: LabelFeatures, progress: Progress = silent) -> HeldOut:
+    prototypes, memory = label_features.labelled.prototypes, model.memory
     channel, confidence = model.heads.classify(prototypes)
-    studied = np.isin(evidence.places, model.studied)
-    measured = ~studied
+    deep_trained = np.isin(label_features.places, model.deep_trained)
+    measured = ~deep_trained
     entries = np.flatnonzero(memory.is_label)
     label, entry = _twins(prototypes, memory.prototypes[entries])
     label, entry = label[measured[label]], entry[measured[label]]
-    keys = np.array([class_key(label.name) for label in evidence.labels])
-    folds, method = _folds(keys, evidence.image, np.unique(keys[label]))
+    keys = np.array([class_key(label.name) for label in label_features.labels])
+    folds, method = _folds(keys, label_features.image, np.unique(keys[label]))
     lookup = channel_by_key(model.classes)
     truth = np.array([lookup.get(key, -1) for key in keys], int)
 
@@ -55,9 +55,11 @@ def hold_out(model: Model, evidence: Evidence, progress: Progress = silent) -> H
         channel[tested], confidence[tested] = heads.classify(prototypes[tested])
         alive = [-1, *heads.first_channel.tolist(), *heads.taught_channel.tolist()]
         measured[tested] = np.isin(truth[tested], alive)
-    channel[evidence.missed] = BACKGROUND
-    left_out = f"{studied.sum():,} label(s) trained the network in a deep step, and are left out."
-    said = [method] * bool(len(label)) + [left_out] * bool(studied.any())
+    channel[label_features.missed] = BACKGROUND
+    left_out = (
+        f"{deep_trained.sum():,} label(s) trained the network in a deep step, and are left out."
+    )
+    said = [method] * bool(len(label)) + [left_out] * bool(deep_trained.any())
     return HeldOut(channel, confidence, measured, " ".join(said))
 
 
@@ -102,10 +104,12 @@ def _folds(
     return folds, method
 
 
-def disputed(model: Model, evidence: Evidence, held: HeldOut) -> NDArray[np.integer]:
+def disputed(model: Model, label_features: LabelFeatures, held: HeldOut) -> NDArray[np.integer]:
     """The labels that the model, when not trained on them, is sure are wrong. Surest first."""
     lookup = channel_by_key(model.classes)
-    truth = np.array([lookup.get(class_key(label.name), -1) for label in evidence.labels], int)
-    wrong = held.measured & ~evidence.missed & (truth >= 0) & (held.channel != truth)
+    truth = np.array(
+        [lookup.get(class_key(label.name), -1) for label in label_features.labels], int
+    )
+    wrong = held.measured & ~label_features.missed & (truth >= 0) & (held.channel != truth)
     rows = np.flatnonzero(wrong & (held.confidence > _SURE))
     return rows[np.argsort(-held.confidence[rows])]

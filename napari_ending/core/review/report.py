@@ -7,11 +7,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from napari_ending.core.files import replacing
 from napari_ending.core.review.assessment import Assessment
 from napari_ending.core.review.crops import CROP_UM, Spot, crop
 from napari_ending.core.review.templates import render
 from napari_ending.core.review.transitions import Transitions
+from napari_ending.core.runtime.files import replacing
 
 _GALLERIES = 10
 _CROPS = 8

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from napari_ending.core.classes import channel_by_key, class_key
-from napari_ending.core.labels import Label
-from napari_ending.core.network.channels import FIRST_CLASS
+from napari_ending.core.nuclei.channels import FIRST_CLASS
+from napari_ending.core.nuclei.classes import channel_by_key, class_key
+from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.review.changes import Comparison
 from napari_ending.core.review.held_out import HeldOut
 

@@ -7,17 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, UNSEEN
-from napari_ending.core.progress import Progress, part, silent
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import Detector
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
 from napari_ending.core.review.changes import Changes, Comparison, Kind
 from napari_ending.core.review.crops import Spot
-from napari_ending.core.scanner import Scanner, Specimen
+from napari_ending.core.runtime.progress import Progress, part, silent
 
 SAMPLE_SIZE = 100
 
 
-class Sighting(NamedTuple):
-    lot: float
+class SampledNucleus(NamedTuple):
+    rank: float
     """Uniformly random: the lowest lots of any set of nuclei are a fair sample of it."""
     spot: Spot
     after: int
@@ -31,10 +32,10 @@ class Transitions:
         self.pixel_sizes: dict[Slide, float] = {}
         """Of each image that was counted."""
         self.tiles_counted = self.tiles_in_all = 0
-        self._samples: dict[tuple[int, int], list[Sighting]] = {}
-        self._bars = np.ones(self.counts.shape)
+        self._samples: dict[tuple[int, int], list[SampledNucleus]] = {}
+        self._rank_to_beat = np.ones(self.counts.shape)
         """The lot that a nucleus has to beat to join each sample."""
-        self._bars[BACKGROUND, BACKGROUND] = 0
+        self._rank_to_beat[BACKGROUND, BACKGROUND] = 0
         self._random = np.random.default_rng(seed)
 
     @property
@@ -47,32 +48,34 @@ class Transitions:
             "0.5 mm in which nuclei have been sought."
         )
 
-    def add(self, specimen: Specimen, changes: Changes) -> None:
-        self.pixel_sizes[specimen.slide] = specimen.slide.mpp
+    def add(self, cached_slide: CachedSlide, changes: Changes) -> None:
+        self.pixel_sizes[cached_slide.slide] = cached_slide.slide.mpp
         self.tiles_counted += 1
         side = len(self.counts)
         cells = changes.before.astype(int) * side + changes.after
-        lots = self._random.random(len(changes))
+        ranks = self._random.random(len(changes))
         self.counts += np.bincount(cells, minlength=side**2).reshape(side, side)
         self.counts[BACKGROUND, BACKGROUND] = 0
-        drawn = np.flatnonzero(lots < self._bars.take(cells))
+        drawn = np.flatnonzero(ranks < self._rank_to_beat.take(cells))
         for cell in set(cells[drawn].tolist()):
             before, after = divmod(cell, side)
             kept, own = self._samples.setdefault((before, after), []), drawn[cells[drawn] == cell]
-            for i in own[lots[own].argsort()[:SAMPLE_SIZE]]:
-                spot = Spot(specimen, changes.xy[i].copy(), changes.radii[i].copy())
-                insort(kept, Sighting(lots[i], spot, after), key=lambda sighting: sighting.lot)
+            for i in own[ranks[own].argsort()[:SAMPLE_SIZE]]:
+                spot = Spot(cached_slide, changes.xy[i].copy(), changes.radii[i].copy())
+                insort(
+                    kept, SampledNucleus(ranks[i], spot, after), key=lambda sampled: sampled.rank
+                )
             del kept[SAMPLE_SIZE:]
             if len(kept) == SAMPLE_SIZE:
-                self._bars[before, after] = kept[-1].lot
+                self._rank_to_beat[before, after] = kept[-1].rank
 
     def examples(self, before: int, after: int) -> list[Spot]:
-        return [sighting.spot for sighting in self._samples.get((before, after), [])]
+        return [sampled.spot for sampled in self._samples.get((before, after), [])]
 
-    def random_sample(self, count: int) -> list[Sighting]:
+    def random_sample(self, count: int) -> list[SampledNucleus]:
         """Drawn evenly from all the nuclei that the later model finds."""
         found = [s for kept in self._samples.values() for s in kept if s.after != BACKGROUND]
-        return sorted(found, key=lambda sighting: sighting.lot)[: min(count, SAMPLE_SIZE)]
+        return sorted(found, key=lambda sampled: sampled.rank)[: min(count, SAMPLE_SIZE)]
 
     def totals(self) -> dict[Kind, int]:
         totals = dict.fromkeys(Kind, 0)
@@ -92,19 +95,19 @@ class Transitions:
 
 
 def count_transitions(
-    scanner: Scanner,
+    detector: Detector,
     comparison: Comparison,
-    specimens: Sequence[Specimen],
+    cached_slides: Sequence[CachedSlide],
     *,
     cached_only: bool = False,
     seed: int | None = 0,
     progress: Progress = silent,
 ) -> Transitions:
     transitions = Transitions(comparison, seed)
-    for index, specimen in enumerate(specimens):
-        tiles = scanner.cached_tiles(specimen) if cached_only else None
-        transitions.tiles_in_all += scanner.grid(specimen.slide).count()
-        share = part(progress, index, len(specimens))
-        for _, changes in comparison.scan(scanner, specimen, tiles, share):
-            transitions.add(specimen, changes)
+    for index, cached_slide in enumerate(cached_slides):
+        tiles = detector.cached_tiles(cached_slide) if cached_only else None
+        transitions.tiles_in_all += detector.grid(cached_slide.slide).count()
+        share = part(progress, index, len(cached_slides))
+        for _, changes in comparison.detect(detector, cached_slide, tiles, share):
+            transitions.add(cached_slide, changes)
     return transitions

@@ -8,12 +8,12 @@ from typing import Any
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
-from napari_ending.core.errors import EndingError
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.pixel_size import recorded_pixel_size
 from napari_ending.core.images.slide import slide_from_arrays
 from napari_ending.core.project.images import ImageEntry, ImageTable
-from napari_ending.plugin.canvas.stage import OURS_KEY
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.plugin.canvas.image_view import OURS_KEY
 from napari_ending.plugin.file_io import PATH_KEY
 from napari_ending.plugin.state.app import App
 
@@ -56,10 +56,12 @@ class Adoption:
         if not isinstance(layer, Image) or OURS_KEY in layer.metadata:
             return
         if not layer.rgb or layer.ndim != 2:
-            self._app.bench.tell(f"{layer.name} is left alone: a colour H&E image is needed.")
-        elif layer is not self.layer_of(self._app.browser.entry):
-            images = self._app.bench.project.images
-            self._app.browser.adopt(
+            self._app.opened.notices.tell(
+                f"{layer.name} is left alone: a colour H&E image is needed."
+            )
+        elif layer is not self.layer_of(self._app.image_list.entry):
+            images = self._app.opened.project.images
+            self._app.image_list.adopt(
                 lambda: _identify(layer, images), lambda entry: self._adopted(layer, entry)
             )
 

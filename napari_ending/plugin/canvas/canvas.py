@@ -8,18 +8,20 @@ from napari import Viewer
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QMainWindow
 
-from napari_ending.core.classes import RESERVED
-from napari_ending.core.errors import EndingError
-from napari_ending.core.regions import Region
+from napari_ending.core.nuclei.classes import RESERVED
+from napari_ending.core.nuclei.regions import Region
+from napari_ending.core.runtime.errors import EndingError
 from napari_ending.plugin.canvas.adoption import Adoption
+from napari_ending.plugin.canvas.image_view import ImageView, is_in_um
 from napari_ending.plugin.canvas.marks import MOST_SHOWN, Marks
 from napari_ending.plugin.canvas.overlays import Overlays
+from napari_ending.plugin.canvas.painting import Frame
 from napari_ending.plugin.canvas.region_layer import RegionLayer
 from napari_ending.plugin.canvas.second_view import SecondView
-from napari_ending.plugin.canvas.stage import Stage, is_in_um
 from napari_ending.plugin.file_io import EXPORT_KEY
 from napari_ending.plugin.state.app import App
-from napari_ending.plugin.state.outlining import Tool
+from napari_ending.plugin.state.comparing import Mode
+from napari_ending.plugin.state.pen import Tool
 
 _SETTLE_MS = 80
 _FEW_TILES = 30
@@ -32,13 +34,13 @@ _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
 class Canvas:
     def __init__(self, viewer: Viewer, app: App, window: Callable[[], QMainWindow]) -> None:
         self._viewer, self._app, self._window = viewer, app, window
-        self.stage = Stage(viewer)
+        self.image_view = ImageView(viewer)
         # A plain function, since napari copies a layer's metadata when it duplicates the layer.
         self.overlays = Overlays(
-            self.stage, {EXPORT_KEY: lambda path: app.exporting.one_file(path)}
+            self.image_view, {EXPORT_KEY: lambda path: app.exporting.one_file(path)}
         )
-        self.marks = Marks(self.stage)
-        self.regions = RegionLayer(self.stage, self._save_regions)
+        self.marks = Marks(self.image_view)
+        self.regions = RegionLayer(self.image_view, self._save_regions)
         self.adoption = Adoption(viewer, app)
         self.second: SecondView | None = None
         self._pictures = [*self.overlays.layers, self.marks.layer]
@@ -50,11 +52,12 @@ class Canvas:
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._draw)
 
-        app.browser.changed.connect(self._show_image)
-        app.browser.regions_changed.connect(self._show_regions)
-        app.browser.look_at.connect(self._look_at)
-        app.survey.changed.connect(self._draw_soon)
-        app.bench.labels_changed.connect(self._show_labels)
+        app.image_list.changed.connect(self._show_image)
+        app.image_list.regions_changed.connect(self._show_regions)
+        app.image_list.look_at.connect(self._look_at)
+        app.visible.changed.connect(self._draw_soon)
+        app.comparing.modes_changed.connect(self._draw_soon)
+        app.opened.labels_changed.connect(self._show_labels)
         self._view_events = [
             viewer.scene.camera.events,
             viewer.canvas.events.size,
@@ -74,8 +77,8 @@ class Canvas:
     @property
     def _is_set(self) -> bool:
         """Whether the layers are all in place for the browser's image, and it has a scale."""
-        ready = self._app.browser.ready
-        return self._steps is None and ready is not None and ready[1].slide is self.stage.slide
+        ready = self._app.image_list.ready
+        return self._steps is None and ready is not None and ready[1].slide is self.image_view.slide
 
     def detach(self) -> None:
         """Stop listening. Safe even once the window is gone."""
@@ -92,15 +95,15 @@ class Canvas:
         for picture in self._pictures:
             picture.clear()
         self.regions.clear()
-        self.stage.caption("")
+        self.image_view.caption("")
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
         """A press and release in one place is a click. A drag is left to napari, which pans."""
         active = self._viewer.layers.selection.active
         if self._steps or event.modifiers or (active is not None and active.mode != "pan_zoom"):
             return
-        slide, has_pen = self.stage.slide, self._app.outlining.tool != Tool.CLICK
-        if has_pen and event.button == _LEFT_BUTTON and self.stage.is_facing:
+        slide, has_pen = self.image_view.slide, self._app.pen.tool != Tool.CLICK
+        if has_pen and event.button == _LEFT_BUTTON and self.image_view.is_facing:
             yield from self._follow_pen(event)
             return
         start, position, button = np.array(event.pos), event.position, event.button
@@ -109,34 +112,34 @@ class Canvas:
             if np.hypot(*(event.pos - start)) > _DRAG_PX:
                 return
             yield
-        if slide and slide is self.stage.slide and not self._steps:
-            with self._app.bench.reporting():
-                if not self.stage.is_facing:
+        if slide and slide is self.image_view.slide and not self._steps:
+            with self._app.opened.notices.reporting():
+                if not self.image_view.is_facing:
                     raise EndingError("To label, return to napari's 2D view of the image.")
-                x, y = self.stage.to_image(position).tolist()
+                x, y = self.image_view.to_image(position).tolist()
                 self._app.labelling.click(x, y, erase=button == _RIGHT_BUTTON)
 
     def _follow_pen(self, event: Any) -> Iterator[None]:
-        if not (ready := self._app.browser.ready):
+        if not (ready := self._app.image_list.ready):
             return
         camera, stroke = self._viewer.scene.camera, [event.position]
         camera.mouse_pan = False
         try:
             yield
-            while event.type == "mouse_move" and self._app.browser.ready == ready:
+            while event.type == "mouse_move" and self._app.image_list.ready == ready:
                 stroke.append(event.position)
-                self.marks.follow(self.stage.to_image(stroke))
+                self.marks.follow(self.image_view.to_image(stroke))
                 yield
         finally:
             camera.mouse_pan = True
-        if self._app.browser.ready == ready:
-            with self._app.bench.reporting():
-                self._app.outlining.stroke(self.stage.to_image(stroke))
+        if self._app.image_list.ready == ready:
+            with self._app.opened.notices.reporting():
+                self._app.pen.stroke(self.image_view.to_image(stroke))
         self._show_labels()
 
     def _look_at(self, x: float, y: float) -> None:
         self._spot = x, y
-        self.stage.close_up(x, y)
+        self.image_view.close_up(x, y)
 
     def _show_image(self) -> None:
         self.regions.clear()
@@ -147,61 +150,67 @@ class Canvas:
 
     def _change_layers(self) -> Iterator[bool]:
         """napari takes a tenth of a second to add or remove a layer, so this pauses after each."""
-        browser, stage = self._app.browser, self.stage
-        slide = browser.specimen.slide if browser.specimen else None
-        borrowed = self.adoption.layer_of(browser.entry) if slide else None
-        self.adoption.hide_others(browser.entry)
+        image_list, image_view = self._app.image_list, self.image_view
+        slide = image_list.cached_slide.slide if image_list.cached_slide else None
+        borrowed = self.adoption.layer_of(image_list.entry) if slide else None
+        self.adoption.hide_others(image_list.entry)
         # napari cannot place layers in pixels together with layers in µm.
-        if not (browser.ready and is_in_um(stage.image) and (not borrowed or is_in_um(borrowed))):
+        if not (
+            image_list.ready and is_in_um(image_view.image) and (not borrowed or is_in_um(borrowed))
+        ):
             for picture in reversed(self._pictures):  # If interrupted, the rest are still in order.
                 if picture.is_present:
                     picture.clear()
                     yield True
             self.clear()
-        stage.show(slide, borrowed)
-        stage.fit()
-        if browser.ready:
+        image_view.show(slide, borrowed)
+        image_view.fit()
+        if image_list.ready:
             self._follow_image()
             if self._spot:
-                stage.close_up(*self._spot)
+                image_view.close_up(*self._spot)
             for picture in self._pictures:
                 if not picture.is_present:
                     yield True
                     picture.restore()
-            self.regions.show(browser.regions)
-            self._viewer.layers.selection.active = stage.image
+            self.regions.show(image_list.regions)
+            self._viewer.layers.selection.active = image_view.image
             yield True
 
     def _follow_image(self) -> None:
         """Put everything else where the image's layer now is."""
-        self._placement, self.marks.frame = self.stage.placement, None
+        self._placement, self.marks.frame = self.image_view.placement, None
         self.regions.follow_image()
         if self.second:
             self.second.mirror()
 
     def _show_labels(self) -> None:
-        project, entry, frame = self._app.bench.project, self._app.browser.entry, self.stage.frame()
+        project, entry, frame = (
+            self._app.opened.project,
+            self._app.image_list.entry,
+            self.image_view.frame(),
+        )
         if entry and frame and self._is_set:
             labels = project.labels.within(entry.id, frame.bounds, MOST_SHOWN)
             self.marks.draw(frame, labels, [*RESERVED, *project.classes])
 
     def _show_regions(self) -> None:
         if self._is_set:
-            self.regions.show(self._app.browser.regions)
+            self.regions.show(self._app.image_list.regions)
 
     def _save_regions(self, regions: Sequence[Region], replacing: Sequence[Region]) -> None:
-        with self._app.bench.reporting():
+        with self._app.opened.notices.reporting():
             self._app.labelling.replace_regions(regions, replacing)
 
     def _show_second(self, wanted: bool) -> None:
         if wanted and not self.second:
-            self.second = SecondView(self.stage, self._window())
+            self.second = SecondView(self.image_view, self._window())
         elif self.second and not wanted:
             self.second.close()
             self.second = None
 
     def _layer_changed(self, event: Any) -> None:
-        if event.type in _TRANSFORMS and event.sources[0] is self.stage.image:
+        if event.type in _TRANSFORMS and event.sources[0] is self.image_view.image:
             self._view_moved()
 
     def _view_moved(self) -> None:
@@ -210,11 +219,13 @@ class Canvas:
     def _draw_soon(self) -> None:
         """Many tiles may arrive at once, and need only one drawing."""
         if self._is_set:
-            self.stage.restore()
+            self.image_view.restore()
             for picture in self.overlays.layers:
                 picture.restore()
-        survey = self._app.survey
-        flood = (survey.lane.busy or self._app.bench.task.busy) and len(survey.tiles) > _FEW_TILES
+        visible = self._app.visible
+        flood = (visible.lane.busy or self._app.opened.jobs.task.busy) and len(
+            visible.tiles
+        ) > _FEW_TILES
         if not self._timer.isActive():
             self._timer.start(_FLOOD_MS if flood else 0)
 
@@ -223,28 +234,36 @@ class Canvas:
             self._timer.start(0)
             return
         self._steps = None
-        survey, history, frame = self._app.survey, self._app.history, self.stage.frame()
+        frame = self.image_view.frame()
         if frame is None:
             self.marks.frame = None
             for picture in self._pictures:
                 picture.blank()
             return
-        if self._placement != self.stage.placement:
+        if self._placement != self.image_view.placement:
             self._follow_image()
-        survey.look(frame.bounds)
+        self._app.visible.look(frame.bounds)
         if frame != self.marks.frame:
             self._show_labels()
-        self._show_second(survey.side_by_side)
-        views = [(self.stage, self.overlays, survey.showing_before and not self.second)]
+        self._draw_overlays(frame)
+
+    def _draw_overlays(self, frame: Frame) -> None:
+        comparing = self._app.comparing
+        changed_only = Mode.CHANGED_ONLY in comparing.modes
+        self._show_second(Mode.SIDE_BY_SIDE in comparing.modes)
+        main_shows_before = Mode.BEFORE in comparing.modes and not self.second
+        views = [(self.image_view, self.overlays, main_shows_before)]
         if self.second:
-            views.append((self.second.stage, self.second.overlays, True))
-        for stage, overlays, before in views:
-            frame = stage.frame() or frame
-            tiles = survey.within(frame.bounds)
-            overlays.draw(frame, tiles, history.comparison, before, survey.changed_only)
-            caption = (
-                f"Before ({history.before.name})" if before else f"After ({history.after.name})"
-            )
-            stage.caption(
-                caption + ": changes only" * survey.changed_only if history.has_before else ""
-            )
+            views.append((self.second.image_view, self.second.overlays, True))
+        for image_view, overlays, before in views:
+            frame = image_view.frame() or frame
+            tiles = self._app.visible.within(frame.bounds)
+            overlays.draw(frame, tiles, comparing.comparison, before, changed_only)
+            image_view.caption(self._caption(before, changed_only))
+
+    def _caption(self, before: bool, changed_only: bool) -> str:
+        comparing = self._app.comparing
+        if not comparing.has_before:
+            return ""
+        title = f"Before ({comparing.before.name})" if before else f"After ({comparing.after.name})"
+        return f"{title}: changes only" if changed_only else title

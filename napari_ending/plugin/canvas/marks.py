@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 import shapely
 
-from napari_ending.core.classes import NucleusClass
 from napari_ending.core.images.level import Pixels
-from napari_ending.core.labels import Label, points_of
-from napari_ending.core.outlines import Floats
+from napari_ending.core.nuclei.classes import NucleusClass
+from napari_ending.core.nuclei.labels import Label, points_of
+from napari_ending.core.nuclei.outlines import Floats
+from napari_ending.plugin.canvas.image_view import ImageView
 from napari_ending.plugin.canvas.painting import OUTLINES_UP_TO_UM, Frame
 from napari_ending.plugin.canvas.picture_layer import PictureLayer
-from napari_ending.plugin.canvas.stage import Stage
 
 MOST_SHOWN = 3000
 
@@ -21,8 +21,8 @@ _BITS = 3
 
 
 class Marks:
-    def __init__(self, stage: Stage) -> None:
-        self.layer = PictureLayer(stage, "Your labels")
+    def __init__(self, image_view: ImageView) -> None:
+        self.layer = PictureLayer(image_view, "Your labels")
         self.frame: Frame | None = None
         self._picture: Pixels | None = None
 

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from napari_ending.core.images.level import Pixels
-from napari_ending.core.network.channels import BACKGROUND
+from napari_ending.core.nuclei.channels import BACKGROUND
 from napari_ending.core.review.changes import Changes, Comparison
 from napari_ending.plugin.canvas import painting
+from napari_ending.plugin.canvas.image_view import ImageView
 from napari_ending.plugin.canvas.painting import Frame
 from napari_ending.plugin.canvas.picture_layer import PictureLayer
-from napari_ending.plugin.canvas.stage import Stage
 
 _NAMES = ("Old classes", "New classes")
 
 
 class Overlays:
-    def __init__(self, stage: Stage, metadata: dict[str, Any]) -> None:
-        self.layers = [PictureLayer(stage, name, metadata) for name in _NAMES]
+    def __init__(self, image_view: ImageView, metadata: dict[str, Any]) -> None:
+        self.layers = [PictureLayer(image_view, name, metadata) for name in _NAMES]
 
     def draw(
         self,

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_ending.core import outlines
-from napari_ending.core.classes import NucleusClass
 from napari_ending.core.images.level import Pixels
+from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.classes import NucleusClass
 
 OUTLINES_UP_TO_UM = 1.1
 """With screen pixels larger than this, a nucleus is a dot."""

@@ -6,33 +6,35 @@ import numpy as np
 from napari.layers import Image
 
 from napari_ending.core.images.level import Pixels
+from napari_ending.plugin.canvas.image_view import ImageView
 from napari_ending.plugin.canvas.painting import Frame
-from napari_ending.plugin.canvas.stage import Stage
 
 _NOTHING = np.zeros((1, 1, 4), np.uint8)
 
 
 class PictureLayer:
-    def __init__(self, stage: Stage, name: str, metadata: dict[str, Any] | None = None) -> None:
-        self._stage, self._name, self._metadata = stage, name, metadata or {}
+    def __init__(
+        self, image_view: ImageView, name: str, metadata: dict[str, Any] | None = None
+    ) -> None:
+        self._image_view, self._name, self._metadata = image_view, name, metadata or {}
         self._layer: Image | None = None
 
     @property
     def is_present(self) -> bool:
-        return self._stage.holds(self._layer)
+        return self._image_view.holds(self._layer)
 
     def restore(self) -> None:
         """Add the layer, at first or after the user has deleted it."""
-        stage = self._stage
+        image_view = self._image_view
         if not self.is_present:
-            options = {"units": stage.units, "affine": stage.to_world}
+            options = {"units": image_view.units, "affine": image_view.to_world}
             layer = Image(
                 _NOTHING, name=self._name, rgb=True, metadata={**self._metadata}, **options
             )
-            self._layer = stage.add(layer)
+            self._layer = image_view.add(layer)
 
     def clear(self) -> None:
-        self._stage.remove(self._layer)
+        self._image_view.remove(self._layer)
 
     def blank(self) -> None:
         if self._layer is not None and self._layer.data is not _NOTHING:
@@ -44,6 +46,6 @@ class PictureLayer:
             self.blank()
         elif layer is not None and self.is_present:
             local = [[step, 0, frame.top + step / 2], [0, step, frame.left + step / 2], [0, 0, 1]]
-            layer.data, affine = picture, self._stage.to_world @ local
+            layer.data, affine = picture, self._image_view.to_world @ local
             if not np.array_equal(affine, layer.affine.affine_matrix):
                 layer.affine = affine

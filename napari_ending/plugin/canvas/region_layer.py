@@ -9,8 +9,8 @@ import shapely
 from napari.layers import Shapes
 from qtpy.QtCore import QTimer
 
-from napari_ending.core.regions import FULLY_LABELLED, Region
-from napari_ending.plugin.canvas.stage import Stage
+from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
+from napari_ending.plugin.canvas.image_view import ImageView
 
 _SMALLEST_MM2 = 1e-4
 """10 µm square: about one nucleus."""
@@ -18,10 +18,10 @@ _SMALLEST_MM2 = 1e-4
 
 class RegionLayer:
     def __init__(
-        self, stage: Stage, on_edit: Callable[[Sequence[Region], Sequence[Region]], None]
+        self, image_view: ImageView, on_edit: Callable[[Sequence[Region], Sequence[Region]], None]
     ) -> None:
         """`on_edit` is given the regions after an edit, and those before it."""
-        self._stage, self._on_edit = stage, on_edit
+        self._image_view, self._on_edit = image_view, on_edit
         self.layer: Shapes | None = None
         self._shown: list[Region] = []
         self._next_name = ""
@@ -29,7 +29,7 @@ class RegionLayer:
         """Each shape's vertices and region, whose holes napari cannot hold."""
 
     def clear(self) -> None:
-        self._stage.remove(self.layer)
+        self._image_view.remove(self.layer)
         self._shown = []
 
     def show(self, regions: list[Region]) -> None:
@@ -40,20 +40,20 @@ class RegionLayer:
                 self._add()
 
     def follow_image(self) -> None:
-        if self._stage.holds(self.layer):
-            self.layer.affine = self._stage.to_world
+        if self._image_view.holds(self.layer):
+            self.layer.affine = self._image_view.to_world
 
     def start_drawing(self, name: str = "") -> None:
         """The next shape is a region of that name or, by default, a numbered one."""
         self._next_name = name
-        layer = self.layer if self.layer and self._stage.holds(self.layer) else self._add()
-        self._stage.viewer.layers.selection.active = layer
+        layer = self.layer if self.layer and self._image_view.holds(self.layer) else self._add()
+        self._image_view.viewer.layers.selection.active = layer
         layer.selected_data = set()
         layer.current_edge_color = _colour(name)
         layer.mode = "add_rectangle"
 
     def _add(self) -> Shapes:
-        assert self._stage.slide
+        assert self._image_view.slide
         parts = [
             (region, part)
             for region in self._shown
@@ -65,18 +65,18 @@ class RegionLayer:
             ndim=2,
             shape_type="polygon",
             name="Regions",
-            affine=self._stage.to_world,
-            units=self._stage.units,
+            affine=self._image_view.to_world,
+            units=self._image_view.units,
             face_color="transparent",
             edge_color=[_colour(region.name) for region, _ in parts] or _colour(""),
-            edge_width=max(self._stage.slide.size) / 400,
+            edge_width=max(self._image_view.slide.size) / 400,
         )
         self._drawn = [
             (data.tobytes(), Region(region.name, part))
             for data, (region, part) in zip(layer.data, parts, strict=True)
         ]
         layer.events.data.connect(self._edited)
-        self.layer = self._stage.add(layer)
+        self.layer = self._image_view.add(layer)
         return layer
 
     def _edited(self, event: Any) -> None:
@@ -106,17 +106,17 @@ class RegionLayer:
         self._on_edit(self._shown, seen)
 
     def _is_speck(self, region: Region) -> bool:
-        assert self._stage.slide
-        return region.area_mm2(self._stage.slide) < _SMALLEST_MM2
+        assert self._image_view.slide
+        return region.area_mm2(self._image_view.slide) < _SMALLEST_MM2
 
     def _draw_again(self) -> None:
-        if self._stage.holds(self.layer):
-            self._stage.remove(self.layer)
+        if self._image_view.holds(self.layer):
+            self._image_view.remove(self.layer)
             self.start_drawing(self._next_name)
 
     def _finish_drawing(self) -> None:
         self._next_name = ""
-        if self._stage.holds(self.layer):
+        if self._image_view.holds(self.layer):
             self.layer.mode = "pan_zoom"
 
 

@@ -7,27 +7,27 @@ from napari.layers import Image
 from napari.qt import QtViewer
 from qtpy.QtWidgets import QBoxLayout, QMainWindow, QWidget
 
+from napari_ending.plugin.canvas.image_view import ImageView
 from napari_ending.plugin.canvas.overlays import Overlays
-from napari_ending.plugin.canvas.stage import Stage
 from napari_ending.plugin.file_io import layer_data
 
 
 class SecondView:
-    def __init__(self, main: Stage, window: QMainWindow) -> None:
+    def __init__(self, main: ImageView, window: QMainWindow) -> None:
         self._main = main
-        self.stage = Stage(ViewerModel(title="Before"))
-        self._widget = QtViewer(self.stage.viewer)
+        self.image_view = ImageView(ViewerModel(title="Before"))
+        self._widget = QtViewer(self.image_view.viewer)
         # Not a dock: only in the central area do the two canvases share the width evenly.
         self._row = cast(QBoxLayout, cast(QWidget, window.centralWidget()).layout())
         self._row.insertWidget(0, self._widget, 1)
         self._row.setStretch(1, 1)
 
         self.mirror()
-        self.overlays = Overlays(self.stage, {})
+        self.overlays = Overlays(self.image_view, {})
         for layer in self.overlays.layers:
             layer.restore()
 
-        self._cameras = main.viewer.scene.camera, self.stage.viewer.scene.camera
+        self._cameras = main.viewer.scene.camera, self.image_view.viewer.scene.camera
         self._linking = False
         self._follow_main()
         self._cameras[0].events.connect(self._follow_main)
@@ -40,14 +40,14 @@ class SecondView:
         data, options, _ = layer_data(main.slide)
         centres = main.to_world @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
         options |= {"scale": None, "affine": centres, "units": main.units}
-        self.stage.show(main.slide, self.stage.add(Image(data, **options), bottom=True))
+        self.image_view.show(main.slide, self.image_view.add(Image(data, **options), bottom=True))
         common = main.viewer.layers.units
-        self.stage.viewer.layers.units = common and common[-2:]
+        self.image_view.viewer.layers.units = common and common[-2:]
 
     def close(self) -> None:
         self._cameras[0].events.disconnect(self._follow_main)
         self._cameras[1].events.disconnect(self._follow_second)
-        self.stage.viewer.layers.clear()
+        self.image_view.viewer.layers.clear()
         self._row.removeWidget(self._widget)
         self._widget.close()
 
@@ -61,7 +61,7 @@ class SecondView:
         if not self._linking:
             self._linking = True
             try:
-                self.stage.viewer.dims.order = self._main.axes
+                self.image_view.viewer.dims.order = self._main.axes
                 target.orientation = source.orientation
                 target.center, target.zoom = source.center, source.zoom
             finally:

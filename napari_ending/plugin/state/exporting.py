@@ -2,24 +2,24 @@
 
 from pathlib import Path
 
-from napari_ending.core.errors import EndingError
-from napari_ending.core.exchange.export import GEOJSON, INSTANCES, TABLE
-from napari_ending.core.model_file import save_model
+from napari_ending.core.exchange.results import GEOJSON, INSTANCES, TABLE
+from napari_ending.core.model.file import save_model
+from napari_ending.core.nuclei.regions import to_count
 from napari_ending.core.project.exports import export_image, export_images
-from napari_ending.core.regions import to_count
-from napari_ending.plugin.state.browser import Browser
-from napari_ending.plugin.state.workbench import Workbench
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.plugin.state.image_list import ImageList
+from napari_ending.plugin.state.open_project import OpenProject
 
 _KINDS = {".geojson": GEOJSON, ".csv": TABLE, ".tif": INSTANCES}
 
 
 class Exporting:
-    def __init__(self, bench: Workbench, browser: Browser) -> None:
-        self._bench, self._browser = bench, browser
+    def __init__(self, opened: OpenProject, image_list: ImageList) -> None:
+        self._opened, self._image_list = opened, image_list
 
     def nuclei(self, folder: Path, every_image: bool) -> None:
-        snapshot = self._bench.project.snapshot()
-        entries = list(snapshot.regions) if every_image else [self._browser.require_image()[0]]
+        snapshot = self._opened.project.snapshot()
+        entries = list(snapshot.regions) if every_image else [self._image_list.require_image()[0]]
 
         def done(failures: list[EndingError]) -> None:
             saved = f"Saved the nuclei of {len(entries) - len(failures)} image(s) in {folder}."
@@ -27,12 +27,12 @@ class Exporting:
                 saved += f" On {limited} of them, only the regions were counted."
             if failures:
                 raise EndingError(f"{saved} Skipped {len(failures)}: {failures[0]}")
-            self._bench.tell(saved)
+            self._opened.notices.tell(saved)
 
-        self._bench.start(
-            self._bench.with_scanner(
-                lambda scanner, progress: export_images(
-                    scanner, snapshot, entries, folder, progress
+        self._opened.jobs.start(
+            self._opened.jobs.with_detector(
+                lambda detector, progress: export_images(
+                    detector, snapshot, entries, folder, progress
                 )
             ),
             done,
@@ -41,20 +41,20 @@ class Exporting:
     def one_file(self, path: Path) -> None:
         if path.suffix.lower() not in _KINDS:
             raise EndingError(f"Nuclei can be saved as {', '.join(_KINDS)}.")
-        snapshot, entry = self._bench.project.snapshot(), self._browser.require_image()[0]
+        snapshot, entry = self._opened.project.snapshot(), self._image_list.require_image()[0]
         files = {_KINDS[path.suffix.lower()]: path}
-        self._bench.start(
-            self._bench.with_scanner(
-                lambda scanner, progress: export_image(scanner, snapshot, entry, files, progress)
+        self._opened.jobs.start(
+            self._opened.jobs.with_detector(
+                lambda detector, progress: export_image(detector, snapshot, entry, files, progress)
             ),
-            lambda _: self._bench.tell(f"Saved {path}."),
+            lambda _: self._opened.notices.tell(f"Saved {path}."),
         )
 
     def model(self, path: Path) -> None:
-        project, path = self._bench.project, path if path.suffix else path.with_suffix(".ending")
+        project, path = self._opened.project, path if path.suffix else path.with_suffix(".ending")
         snapshot = project.snapshot()
         note = " It has not learnt your latest labels." * project.has_unlearnt_labels
-        self._bench.start(
+        self._opened.jobs.start(
             lambda _: save_model(snapshot.exportable_model(), path),
-            lambda _: self._bench.tell(f"Saved {path}.{note}"),
+            lambda _: self._opened.notices.tell(f"Saved {path}.{note}"),
         )

@@ -22,14 +22,15 @@ class Banner(Panel):
         self.next_step.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 10)
         self.notice.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.column.addWidget(self.next_step)
-        app.bench.notice.connect(self._show_notice)
+        app.opened.notices.posted.connect(self._show_notice)
         for signal in (
-            *(app.bench.model_changed, app.bench.labels_changed, app.browser.changed),
+            *(app.opened.classes_changed, app.opened.labels_changed, app.image_list.changed),
             *(
                 app.labelling.active_changed,
-                app.survey.scanned,
-                app.history.advised,
-                app.outlining.tool_changed,
+                app.visible.scanned,
+                app.learning.advised,
+                app.history.kept,
+                app.pen.tool_changed,
             ),
         ):
             signal.connect(self._refresh)

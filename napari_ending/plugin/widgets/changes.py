@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QComboBox, QHeaderView, QTableWidget, QTableWidgetIte
 from napari_ending.core.review.changes import Kind
 from napari_ending.core.review.transitions import Transitions
 from napari_ending.plugin.state.app import App
+from napari_ending.plugin.state.comparing import Mode
 from napari_ending.plugin.widgets.parts import Panel, plain_label, plain_tip
 
 _TINTS = {
@@ -18,9 +19,9 @@ _TINTS = {
     Kind.LOST: "#9a7fe0",
 }
 _VIEWS = {
-    "showing_before": ("Before", "Show the earlier model's classes (F)."),
-    "side_by_side": ("Side by side", "Show both models at once."),
-    "changed_only": ("Changes", "Only the nuclei that changed; zoomed out, a heat map (C)."),
+    Mode.BEFORE: ("Before", "Show the earlier model's classes (F)."),
+    Mode.SIDE_BY_SIDE: ("Side by side", "Show both models at once."),
+    Mode.CHANGED_ONLY: ("Changes", "Only the nuclei that changed; zoomed out, a heat map (C)."),
 }
 
 
@@ -31,12 +32,12 @@ class ChangesTab(Panel):
         self.before.setToolTip("The version that counts as before.")
         self.before.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.before.activated.connect(
-            self.guarded(lambda: app.history.compare_with(self.before.currentData()))
+            self.guarded(lambda: app.comparing.compare_with(self.before.currentData()))
         )
         self.views = {}
-        for setting, (text, tip) in _VIEWS.items():
-            self.views[setting] = self.button(text, tip, partial(app.survey.toggle, setting))
-            self.views[setting].setCheckable(True)
+        for mode, (text, tip) in _VIEWS.items():
+            self.views[mode] = self.button(text, tip, partial(app.comparing.toggle, mode))
+            self.views[mode].setCheckable(True)
         self.row(self.before, *self.views.values())
 
         self.table = QTableWidget()
@@ -56,8 +57,8 @@ class ChangesTab(Panel):
         self.column.addWidget(self.table, 1)
         self._axes: tuple[list[int], list[int]] = ([], [])
 
-        app.survey.changed.connect(self._show_views)
-        app.history.compared.connect(self._show_versions)
+        app.comparing.modes_changed.connect(self._show_views)
+        app.comparing.versions_changed.connect(self._show_versions)
         app.reviewing.counted.connect(self._show_counts)
         self._show_versions()
         self._show_counts()
@@ -66,15 +67,15 @@ class ChangesTab(Panel):
         self.app.reviewing.show_cell(self._axes[0][row], self._axes[1][column])
 
     def _show_views(self) -> None:
-        for setting, button in self.views.items():
-            button.setChecked(getattr(self.app.survey, setting))
+        for mode, button in self.views.items():
+            button.setChecked(mode in self.app.comparing.modes)
 
     def _show_versions(self) -> None:
-        history = self.app.history
+        comparing = self.app.comparing
         self.before.clear()
-        for version in reversed(self.app.bench.project.versions.all()):
+        for version in reversed(self.app.opened.project.versions.all()):
             self.before.addItem(f"From {version.name}", version.number)
-        self.before.setCurrentIndex(self.before.findData(history.before.number))
+        self.before.setCurrentIndex(self.before.findData(comparing.before.number))
         self._show_views()
 
     def _show_counts(self) -> None:
@@ -82,7 +83,7 @@ class ChangesTab(Panel):
         if transitions is None:
             self.table.setRowCount(0)
             self.table.setColumnCount(0)
-            waiting = self.app.history.has_before
+            waiting = self.app.comparing.has_before
             self.summary.setText("Counting…" if waiting else "What a step changes will show here.")
             return
         totals = transitions.totals()

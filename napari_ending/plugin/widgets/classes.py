@@ -5,8 +5,8 @@ from functools import partial
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QHeaderView, QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem
 
-from napari_ending.core.classes import RESERVED, NucleusClass
-from napari_ending.core.network.channels import BACKGROUND, UNSEEN
+from napari_ending.core.nuclei.channels import BACKGROUND, UNSEEN
+from napari_ending.core.nuclei.classes import RESERVED, NucleusClass
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.parts import Panel, heading, swatch
@@ -25,7 +25,7 @@ class ClassesPanel(Panel):
         self.new_name.returnPressed.connect(self.guarded(self._add))
         self.add = self.button("Add", "Add a class of this name.", self._add)
         self.undo = self.button("↶", "Undo the last label or region (Ctrl+Z).", app.undo)
-        self.redo = self.button("↷", "Redo (Ctrl+Shift+Z).", app.journal.redo)
+        self.redo = self.button("↷", "Redo (Ctrl+Shift+Z).", app.undo_stack.redo)
         self.row(heading("2 Label"), self.new_name, self.add, self.undo, self.redo, stretch=1)
 
         self.list = QTreeWidget()
@@ -46,15 +46,15 @@ class ClassesPanel(Panel):
         self.column.addWidget(self.list)
 
         for signal in (
-            app.bench.model_changed,
-            app.bench.labels_changed,
+            app.opened.classes_changed,
+            app.opened.labels_changed,
             app.labelling.active_changed,
         ):
             signal.connect(self._refresh)
         self._refresh()
 
     def menu_for(self, chosen: NucleusClass) -> QMenu:
-        menu, history, project = QMenu(self), self.app.history, self.app.bench.project
+        menu, history, project = QMenu(self), self.app.history, self.app.opened.project
         restyle = partial(history.restyle_class, chosen)
         self.entry(
             menu,
@@ -77,7 +77,7 @@ class ClassesPanel(Panel):
 
     def _remove(self, chosen: NucleusClass) -> None:
         self.app.history.retire_class(chosen)
-        self.app.bench.tell(f"Removed {chosen.name}. Add it again to get its labels back.")
+        self.app.opened.notices.tell(f"Removed {chosen.name}. Add it again to get its labels back.")
 
     def _add(self) -> None:
         self.app.labelling.add_class(self.new_name.text())
@@ -88,14 +88,14 @@ class ClassesPanel(Panel):
         self.app.labelling.choose(item.data(_NAME, Qt.ItemDataRole.UserRole))
 
     def _show_menu(self, position: QPoint) -> None:
-        row, classes = self.list.indexAt(position).row(), self.app.bench.project.classes
+        row, classes = self.list.indexAt(position).row(), self.app.opened.project.classes
         if 0 <= row < len(classes):
             menu = self.menu_for(classes[row])
             menu.exec(self.list.viewport().mapToGlobal(position))
             menu.deleteLater()
 
     def _refresh(self) -> None:
-        project, labelling = self.app.bench.project, self.app.labelling
+        project, labelling = self.app.opened.project, self.app.labelling
         tally, known = project.labels.tally(), [*project.model.classes, *RESERVED]
         keyed = [
             *enumerate(project.classes, 1),
@@ -119,5 +119,5 @@ class ClassesPanel(Panel):
             if c.name == labelling.active:
                 self.list.setCurrentItem(item)
         self.list.setFixedHeight(self.list.sizeHintForRow(0) * min(len(keyed), _ROWS_SHOWN) + 6)
-        self.undo.setEnabled(self.app.journal.can_undo)
-        self.redo.setEnabled(self.app.journal.can_redo)
+        self.undo.setEnabled(self.app.undo_stack.can_undo)
+        self.redo.setEnabled(self.app.undo_stack.can_redo)

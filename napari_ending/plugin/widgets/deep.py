@@ -9,9 +9,9 @@ from qtpy.QtGui import QColor, QHideEvent, QPainter, QPaintEvent, QPen, QPolygon
 from qtpy.QtWidgets import QDoubleSpinBox, QSizePolicy, QWidget
 
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
-from napari_ending.core.regions import FULLY_LABELLED
+from napari_ending.core.nuclei.regions import FULLY_LABELLED
 from napari_ending.plugin.state.app import App
-from napari_ending.plugin.state.outlining import Tool
+from napari_ending.plugin.state.pen import Tool
 from napari_ending.plugin.widgets.parts import Panel, plain_label
 
 _TIPS = {
@@ -29,7 +29,7 @@ class DeepPage(Panel):
         super().__init__(app)
         self.tools = {}
         for tool, tip in _TIPS.items():
-            self.tools[tool] = self.button(tool, tip, partial(app.outlining.choose, tool))
+            self.tools[tool] = self.button(tool, tip, partial(app.pen.choose, tool))
             self.tools[tool].setCheckable(True)
         self.row(*self.tools.values())
         self.hint = plain_label()
@@ -53,26 +53,26 @@ class DeepPage(Panel):
         self.start = self.button(
             "Start",
             "Train the whole network, outlines included, on all your labels.",
-            lambda: app.history.learn_deeply(self.minutes.value()),
+            lambda: app.learning.learn_deeply(self.minutes.value()),
         )
         self.start.setStyleSheet("font-weight: bold")
         self.row(self.complete, self.minutes, self.start, stretch=2)
-        self.plot = LossPlot(app.history.losses)
+        self.plot = LossPlot(app.learning.losses)
         self.column.addWidget(self.plot, 1)
 
-        for signal in (app.outlining.tool_changed, app.bench.task.changed):
+        for signal in (app.pen.tool_changed, app.opened.jobs.task.changed):
             signal.connect(self._refresh)
         self._refresh()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        if self.app.outlining.tool != Tool.CLICK:
-            self.app.outlining.choose(Tool.CLICK)
+        if self.app.pen.tool != Tool.CLICK:
+            self.app.pen.choose(Tool.CLICK)
 
     def _refresh(self) -> None:
         for tool, button in self.tools.items():
-            button.setChecked(tool == self.app.outlining.tool)
-        self.hint.setText(_TIPS[self.app.outlining.tool])
-        self.start.setEnabled(not self.app.bench.task.busy)
+            button.setChecked(tool == self.app.pen.tool)
+        self.hint.setText(_TIPS[self.app.pen.tool])
+        self.start.setEnabled(not self.app.opened.jobs.task.busy)
         self.plot.update()
 
 

@@ -13,16 +13,16 @@ _PICTURE_PX = 100
 _CAPTION_PX = 30
 
 
-class Gallery(Panel):
+class GalleryStrip(Panel):
     def __init__(self, app: App, window: Window) -> None:
         super().__init__(app)
         self._window = window
         self.column.setContentsMargins(2, 0, 6, 0)
-        deck = app.deck
+        gallery = app.gallery
         self.title = plain_label()
         self.before = self.button("Before was right", "Key B.", lambda: self._side_with("before"))
         self.after = self.button("After is right", "Key A.", lambda: self._side_with("after"))
-        self.done = self.button("Close", "Your answers are already saved.", deck.put_away)
+        self.done = self.button("Close", "Your answers are already saved.", gallery.close)
         self.row(self.title, self.before, self.after, self.done, stretch=0)
 
         self.strip = QListWidget()
@@ -37,58 +37,66 @@ class Gallery(Panel):
             "QListWidget::item { border: 3px solid transparent; margin: 0; padding: 0 }"
             "QListWidget::item:selected { border: 3px solid #ffc400 }"
         )
-        self.strip.itemClicked.connect(lambda item: deck.select(self.strip.row(item), jump=True))
+        self.strip.itemClicked.connect(lambda item: gallery.select(self.strip.row(item), jump=True))
         self.column.addWidget(self.strip)
-        deck.dealt.connect(self._fill)
-        deck.changed.connect(self._refresh)
-        app.bench.model_changed.connect(self._refresh)
+        gallery.replaced.connect(self._fill)
+        gallery.changed.connect(self._refresh)
+        app.opened.classes_changed.connect(self._refresh)
 
     def event(self, event: QEvent) -> bool:
         # The user has closed the dock. Number keys must not answer cards that nobody sees.
-        if event.type() == QEvent.Type.ParentChange and not self.parent() and self.app.deck.hand:
-            self.app.deck.put_away()
+        if (
+            event.type() == QEvent.Type.ParentChange
+            and not self.parent()
+            and self.app.gallery.question_set
+        ):
+            self.app.gallery.close()
         return super().event(event)
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self.app.deck.listening = False
+        self.app.gallery.listening = False
 
     def _side_with(self, side: str) -> None:
-        self.app.deck.select(self.app.deck.index)
-        self.app.deck.side_with(side)
+        self.app.gallery.select(self.app.gallery.index)
+        self.app.gallery.side_with(side)
 
     def _fill(self) -> None:
         self.strip.clear()
-        for card in self.app.deck.hand.cards if self.app.deck.hand else []:
-            assert card.picture is not None
-            item = QListWidgetItem(_icon(card.picture), "", self.strip)
+        for question in (
+            self.app.gallery.question_set.questions if self.app.gallery.question_set else []
+        ):
+            assert question.picture is not None
+            item = QListWidgetItem(_icon(question.picture), "", self.strip)
             item.setSizeHint(QSize(_PICTURE_PX + 12, _PICTURE_PX + _CAPTION_PX + 8))
         self._refresh()
-        if self.app.deck.hand and not self.parent():
+        if self.app.gallery.question_set and not self.parent():
             self._window.add_dock_widget(self, name="Nuclei to look at", area="bottom")
             self.show()
             # The strip stops short of the panel, which keeps its full height.
             corner, area = Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea
             main_window(self).setCorner(corner, area)
-        elif not self.app.deck.hand and self.parent():
+        elif not self.app.gallery.question_set and self.parent():
             self._window.remove_dock_widget(self)
 
     def _refresh(self) -> None:
-        deck = self.app.deck
-        if deck.hand is None:
+        gallery = self.app.gallery
+        if gallery.question_set is None:
             return
-        cards = deck.hand.cards
-        for row, card in enumerate(cards):
-            self.strip.item(row).setText(f"✓ {card.answer}" if card.answer else card.caption or "?")
-        self.strip.setCurrentRow(deck.index if deck.listening else -1)
-        sided = cards[0].before != cards[0].after
+        questions = gallery.question_set.questions
+        for row, question in enumerate(questions):
+            self.strip.item(row).setText(
+                f"✓ {question.answer}" if question.answer else question.caption or "?"
+            )
+        self.strip.setCurrentRow(gallery.index if gallery.listening else -1)
+        sided = questions[0].before != questions[0].after
         self.before.setVisible(sided)
         self.after.setVisible(sided)
         keys = [f"{key} {self.app.labelling.class_for_key(key)}" for key in self._keys()]
         hint = f"Press {'B before, A after, ' * sided}{', '.join(keys)}; S skips."
-        if not deck.listening:
-            finished = all(card.answer for card in cards)
+        if not gallery.listening:
+            finished = all(question.answer for question in questions)
             hint = "All answered. Press Learn." if finished else "Click a picture to answer it."
-        self.title.setText(f"{deck.hand.title}  {hint}")
+        self.title.setText(f"{gallery.question_set.title}  {hint}")
 
     def _keys(self) -> list[int]:
         return [key for key in (*range(1, 10), 0) if self.app.labelling.class_for_key(key)]

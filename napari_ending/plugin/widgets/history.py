@@ -3,8 +3,8 @@
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
-from napari_ending.core.errors import EndingError
 from napari_ending.core.project.versions import Status
+from napari_ending.core.runtime.errors import EndingError
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets.parts import Panel
 
@@ -25,11 +25,11 @@ class HistoryTab(Panel):
         self.compare = self.button(
             "Compare with it",
             "Use the selected version as before, under Changes and Scores.",
-            lambda: app.history.compare_with(self._selected()),
+            lambda: app.comparing.compare_with(self._selected()),
         )
         self.column.addWidget(self.list, 1)
         self.row(self.go, self.compare)
-        app.history.compared.connect(self._refresh)
+        app.comparing.versions_changed.connect(self._refresh)
         self._refresh()
 
     def _selected(self) -> int:
@@ -38,10 +38,10 @@ class HistoryTab(Panel):
         return self.list.selectedItems()[0].data(Qt.ItemDataRole.UserRole)
 
     def _refresh(self) -> None:
-        history = self.app.history
-        roles = {history.before.number: "before", history.after.number: "current"}
+        comparing = self.app.comparing
+        roles = {comparing.before.number: "before", comparing.after.number: "current"}
         self.list.clear()
-        for version in reversed(self.app.bench.project.versions.all()):
+        for version in reversed(self.app.opened.project.versions.all()):
             notes = [
                 version.parent and f"built on v{version.parent}",
                 f"{version.created.astimezone():%d %b %H:%M}",
@@ -52,5 +52,5 @@ class HistoryTab(Panel):
             item = QListWidgetItem(f"{version.name}: {version.summary}\n{about}", self.list)
             item.setData(Qt.ItemDataRole.UserRole, version.number)
             font = item.font()
-            font.setBold(version.number == history.after.number)
+            font.setBold(version.number == comparing.after.number)
             item.setFont(font)

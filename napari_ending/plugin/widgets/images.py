@@ -10,8 +10,8 @@ from qtpy.QtWidgets import QComboBox, QMenu
 from napari_ending.core.exchange.label_files import READERS
 from napari_ending.core.images.paths import IMAGE_SUFFIXES
 from napari_ending.core.images.pixel_size import PLAUSIBLE_MPP
+from napari_ending.core.nuclei.regions import to_count
 from napari_ending.core.project.images import ImageUnavailable
-from napari_ending.core.regions import to_count
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.parts import Panel, heading, plain_label
@@ -23,7 +23,7 @@ class ImagesPanel(Panel):
     def __init__(self, app: App, draw_region: Callable[[], None]) -> None:
         super().__init__(app)
         self._draw_region = draw_region
-        browser = app.browser
+        image_list = app.image_list
         self.open = self.menu_button("Open ▾", "Add images, or labels for them.", self._fill_open)
         self.choice = QComboBox()
         self.choice.setToolTip("The project's images. Page Up and Page Down turn through them.")
@@ -31,7 +31,7 @@ class ImagesPanel(Panel):
         self.choice.setSizeAdjustPolicy(
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
-        self.choice.activated.connect(lambda _: browser.show_id(self.choice.currentData()))
+        self.choice.activated.connect(lambda _: image_list.show_id(self.choice.currentData()))
         self.row(heading("1 Image"), self.choice, self.open, stretch=1)
 
         self.scale = plain_label()
@@ -53,63 +53,65 @@ class ImagesPanel(Panel):
         self._question = self.row(
             self.mpp.native, self.whole_folder.native, self.set_mpp, stretch=0
         )
-        browser.changed.connect(self._refresh)
+        image_list.changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        browser = self.app.browser
+        image_list = self.app.image_list
         self.choice.clear()
-        entries = self.app.bench.project.images.all()
+        entries = self.app.opened.project.images.all()
         for number, entry in enumerate(entries, 1):
             self.choice.addItem(f"{number}/{len(entries)}  {entry.name}", entry.id)
         self.choice.view().setMinimumWidth(min(self.choice.view().sizeHintForColumn(0) + 30, 600))
-        self.choice.setCurrentIndex(self.choice.findData(browser.entry and browser.entry.id))
-        size = browser.specimen and browser.specimen.slide.pixel_size
+        self.choice.setCurrentIndex(self.choice.findData(image_list.entry and image_list.entry.id))
+        size = image_list.cached_slide and image_list.cached_slide.slide.pixel_size
         self.scale.setText(str(size or "About 0.25 at 40x, and 0.5 at 20x."))
         if size:
             self.mpp.value = size.mpp
-        self._about.setVisible(browser.entry is not None)
-        self.scale.setVisible(browser.specimen is not None)
-        self.relink.setVisible(browser.needs_relink)
-        self._question.setVisible(browser.needs_pixel_size)
+        self._about.setVisible(image_list.entry is not None)
+        self.scale.setVisible(image_list.cached_slide is not None)
+        self.relink.setVisible(image_list.needs_relink)
+        self._question.setVisible(image_list.needs_pixel_size)
 
     def _set_mpp(self) -> None:
-        self.app.browser.set_pixel_size(self.mpp.value, self.whole_folder.value)
+        self.app.image_list.set_pixel_size(self.mpp.value, self.whole_folder.value)
         self._question.hide()
 
     def _fill_open(self, menu: QMenu) -> None:
-        browser, labelling = self.app.browser, self.app.labelling
+        image_list, importing = self.app.image_list, self.app.importing
         labels = dialogs.patterns("Labels", READERS)
         for text, action in {
-            "Images…": lambda: dialogs.files(self, "Open images", _IMAGES, browser.open),
+            "Images…": lambda: dialogs.files(self, "Open images", _IMAGES, image_list.open),
             "A folder of images…": lambda: dialogs.folder(
-                self, "Open a folder of images", lambda folder: browser.open([folder])
+                self, "Open a folder of images", lambda folder: image_list.open([folder])
             ),
             "Labels for this image…": lambda: dialogs.file(
-                self, "Import labels", labels, labelling.import_file
+                self, "Import labels", labels, importing.import_file
             ),
             "A folder of labels…": lambda: dialogs.folder(
-                self, "Import a folder of labels", labelling.import_folder
+                self, "Import a folder of labels", importing.import_folder
             ),
         }.items():
             self.entry(menu, text, action)
 
     def _fill_tools(self, menu: QMenu) -> None:
-        if self.app.browser.ready:
+        if self.app.image_list.ready:
             self.entry(menu, "Change the pixel size", self._question.show)
             self.entry(menu, "Draw a region", self._draw_region)
-            where = "the regions" if to_count(self.app.browser.regions) else "the whole image"
-            self.entry(menu, f"Find nuclei in {where}", self.app.survey.run_all)
-        self.entry(menu, "Take this image out of the project", self.app.browser.remove)
+            where = "the regions" if to_count(self.app.image_list.regions) else "the whole image"
+            self.entry(menu, f"Find nuclei in {where}", self.app.visible.run_all)
+        self.entry(menu, "Take this image out of the project", self.app.image_list.remove)
 
     def _relink(self) -> None:
-        browser = self.app.browser
+        image_list = self.app.image_list
 
         def relink(path: Path) -> None:
             try:
-                browser.relink(path)
+                image_list.relink(path)
             except ImageUnavailable as error:
                 question = f"{error} Its labels may no longer lie on nuclei. Use it anyway?"
-                dialogs.confirm(self, question, lambda: browser.relink(path, even_if_changed=True))
+                dialogs.confirm(
+                    self, question, lambda: image_list.relink(path, even_if_changed=True)
+                )
 
         dialogs.file(self, "Find the image", _IMAGES, relink)

@@ -8,6 +8,7 @@ from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_ending.plugin.state.app import App
+from napari_ending.plugin.state.comparing import Mode
 from napari_ending.plugin.widgets.parts import Panel
 
 _HELP = {
@@ -42,13 +43,13 @@ def _actions(app: App) -> dict[str, Callable[[], Any]]:
         **{str(key): partial(app.press_number, key) for key in range(10)},
         "Q": partial(app.labelling.choose, None),
         "Ctrl+Z": app.undo,
-        "Ctrl+Shift+Z": app.journal.redo,
-        "L": app.history.learn,
-        "F": partial(app.survey.toggle, "showing_before"),
-        "C": partial(app.survey.toggle, "changed_only"),
-        "B": partial(app.deck.side_with, "before"),
-        "A": partial(app.deck.side_with, "after"),
-        "S": lambda: app.deck.select(app.deck.index + 1),
-        "PgUp": partial(app.browser.turn, -1),
-        "PgDown": partial(app.browser.turn, 1),
+        "Ctrl+Shift+Z": app.undo_stack.redo,
+        "L": app.learning.learn,
+        "F": partial(app.comparing.toggle, Mode.BEFORE),
+        "C": partial(app.comparing.toggle, Mode.CHANGED_ONLY),
+        "B": partial(app.gallery.side_with, "before"),
+        "A": partial(app.gallery.side_with, "after"),
+        "S": lambda: app.gallery.select(app.gallery.index + 1),
+        "PgUp": partial(app.image_list.turn, -1),
+        "PgDown": partial(app.image_list.turn, 1),
     }

@@ -12,8 +12,10 @@ from napari_ending.plugin.widgets.parts import Panel, heading
 class LearningPanel(Panel):
     def __init__(self, app: App) -> None:
         super().__init__(app)
-        bench, history = app.bench, app.history
-        self.learn = self.button("Learn", "Teach the model all your labels (L).", history.learn)
+        opened, history = app.opened, app.history
+        self.learn = self.button(
+            "Learn", "Teach the model all your labels (L).", app.learning.learn
+        )
         self.learn.setStyleSheet("font-weight: bold")
         self.deep = self.button("Deep…", "Correct outlines, and train the whole network.")
         self.deep.setCheckable(True)
@@ -33,20 +35,20 @@ class LearningPanel(Panel):
         self.cancel = self.button("Cancel", "Stop. Nothing will have changed.", self._cancel)
         self.row(self.status, self.bar, self.cancel, stretch=0).setFixedHeight(24)
 
-        self._lanes = (bench.task, app.deck.lane, app.survey.lane)
+        self._lanes = (opened.jobs.task, app.gallery.lane, app.visible.lane)
         for lane in self._lanes:
             lane.changed.connect(self._show_progress)
-        bench.device_changed.connect(self._show_progress)
-        for signal in (bench.model_changed, bench.labels_changed):
+        opened.jobs.device_changed.connect(self._show_progress)
+        for signal in (opened.classes_changed, opened.labels_changed, history.kept):
             signal.connect(self._refresh)
         self._refresh()
 
     def _cancel(self) -> None:
-        self.app.bench.task.cancel()
-        self.app.deck.lane.cancel()
+        self.app.opened.jobs.task.cancel()
+        self.app.gallery.lane.cancel()
 
     def _refresh(self) -> None:
-        project = self.app.bench.project
+        project = self.app.opened.project
         version = project.versions.current
         self._can_learn, self._version = project.has_unlearnt_labels, version.name
         self.keep.setEnabled(version.status == Status.UNREVIEWED)
@@ -54,13 +56,13 @@ class LearningPanel(Panel):
         self._show_progress()
 
     def _show_progress(self) -> None:
-        bench = self.app.bench
+        opened = self.app.opened
         lane = next((lane for lane in self._lanes if lane.busy and lane.activity), None)
-        self.learn.setEnabled(self._can_learn and not bench.task.busy)
+        self.learn.setEnabled(self._can_learn and not opened.jobs.task.busy)
         self.bar.setVisible(lane is not None)
-        self.cancel.setVisible(bench.task.busy or self.app.deck.lane.busy)
+        self.cancel.setVisible(opened.jobs.task.busy or self.app.gallery.lane.busy)
         if lane is None:
-            self.status.setText(f"Model {self._version}, running on the {bench.device}")
+            self.status.setText(f"Model {self._version}, running on the {opened.jobs.device}")
             return
         self.bar.setUpdatesEnabled(False)  # Or it repaints at once, and the canvas with it.
         self.bar.setValue(round(100 * lane.fraction))

@@ -11,15 +11,16 @@ from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget
 
 from napari_ending.plugin.canvas.canvas import Canvas
 from napari_ending.plugin.graphics_driver import keep_triton_from_mesa
+from napari_ending.plugin.main_thread import Mailbox, favour_the_window
 from napari_ending.plugin.state.app import App
-from napari_ending.plugin.state.outlining import Tool
+from napari_ending.plugin.state.pen import Tool
 from napari_ending.plugin.widgets.asking import AskTab
 from napari_ending.plugin.widgets.banner import Banner
 from napari_ending.plugin.widgets.changes import ChangesTab
 from napari_ending.plugin.widgets.classes import ClassesPanel
 from napari_ending.plugin.widgets.deep import DeepPage
 from napari_ending.plugin.widgets.exporting import ExportTab
-from napari_ending.plugin.widgets.gallery import Gallery
+from napari_ending.plugin.widgets.gallery import GalleryStrip
 from napari_ending.plugin.widgets.history import HistoryTab
 from napari_ending.plugin.widgets.images import ImagesPanel
 from napari_ending.plugin.widgets.keys import bind_keys
@@ -40,20 +41,20 @@ class EndingWidget(QScrollArea):
         keep_triton_from_mesa()
         # napari hands plugins a proxy, whose layers would not be identical to our references.
         self._viewer: Viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self.app = app = App()
+        self.app = app = App(Mailbox().post)
         self.canvas = Canvas(self._viewer, app, lambda: main_window(self))
         self._lay_out()
         bind_keys(self.body)
-        self.gallery = Gallery(app, self._viewer.window)
-        app.history.learnt.connect(self._show_changes)
+        self.gallery = GalleryStrip(app, self._viewer.window)
+        app.learning.learnt.connect(self._show_changes)
 
         self._release = _Release(app, self.canvas, self.banner.log_handler)
         self.destroyed.connect(self._release.run)
         get_qapp().aboutToQuit.connect(self._release.run)
         folder = _left_open.pop(self._viewer.window, None)
         if folder and folder.exists():  # An unnamed project without labels is cleared away.
-            with app.bench.reporting():
-                app.bench.open_project(folder)
+            with app.opened.notices.reporting():
+                app.opened.open_project(folder)
         self.canvas.adoption.adopt_present()
 
     def sizeHint(self) -> QSize:
@@ -67,11 +68,13 @@ class EndingWidget(QScrollArea):
 
     def shut_down(self) -> None:
         if not self._release.done:
-            self.app.deck.put_away()
+            self.app.gallery.close()
             self.canvas.clear()
-            self.canvas.stage.show(None, self.canvas.adoption.layer_of(self.app.browser.entry))
-            if self.app.bench.project.images.all():
-                _left_open[self._viewer.window] = self.app.bench.project.folder
+            self.canvas.image_view.show(
+                None, self.canvas.adoption.layer_of(self.app.image_list.entry)
+            )
+            if self.app.opened.project.images.all():
+                _left_open[self._viewer.window] = self.app.opened.project.folder
             self._release.run()
 
     def _lay_out(self) -> None:
@@ -127,6 +130,7 @@ class _Release:
     def __init__(self, app: App, canvas: Canvas, log_handler: logging.Handler) -> None:
         self.done = False
         self._app, self._canvas, self._log_handler = app, canvas, log_handler
+        self._restore_interpreter = favour_the_window()
         logging.getLogger("napari_ending.core").addHandler(log_handler)
 
     def run(self) -> None:
@@ -134,5 +138,6 @@ class _Release:
             self.done = True
             logging.getLogger("napari_ending.core").removeHandler(self._log_handler)
             self._canvas.detach()
-            self._app.outlining.tool = Tool.CLICK  # Quietly, since the panels may be gone.
-            self._app.bench.close()
+            self._app.pen.tool = Tool.CLICK  # Quietly, since the panels may be gone.
+            self._app.opened.close()
+            self._restore_interpreter()

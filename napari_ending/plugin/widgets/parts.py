@@ -31,10 +31,10 @@ class Panel(QWidget):
 
     def guarded(self, action: Callable[[], Any]) -> Callable[..., None]:
         """`action` as a slot, which ignores whatever its signal carries."""
-        bench = self.app.bench
+        opened = self.app.opened
 
         def slot(*_: Any) -> None:
-            with bench.reporting():
+            with opened.notices.reporting():
                 action()
 
         return slot

@@ -7,8 +7,8 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu
 from superqt import QElidingLabel
 
-from napari_ending.core.device import available_devices
-from napari_ending.core.project import shelf
+from napari_ending.core.project import recent_projects
+from napari_ending.core.runtime.devices import available_devices
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.keys import show_keys
@@ -25,39 +25,43 @@ class ProjectBar(Panel):
         self.row(self.name, self.menu, keys, stretch=0)
         self.resume = self.button("", "Every click there was saved.", self._resume)
         self.column.addWidget(self.resume)
-        app.browser.changed.connect(self._refresh)
+        app.image_list.changed.connect(self._refresh)
         self._refresh()
 
     def _others(self) -> list[Path]:
         return [
-            folder for folder in shelf.recent_projects() if folder != self.app.bench.project.folder
+            folder
+            for folder in recent_projects.latest_first()
+            if folder != self.app.opened.project.folder
         ]
 
     def _resume(self) -> None:
-        self.app.bench.open_project(self._others()[0])
+        self.app.opened.open_project(self._others()[0])
 
     def _refresh(self) -> None:
-        project = self.app.bench.project
-        self.name.setText(shelf.title(project.folder))
+        project = self.app.opened.project
+        self.name.setText(recent_projects.title(project.folder))
         self.name.setToolTip(plain_tip(f"Every click is saved at once, in {project.folder}"))
         others = [] if project.images.all() else self._others()
         self.resume.setVisible(bool(others))
         if others:
-            self.resume.setText(f"Continue {shelf.title(others[0])[:36]}".replace("&", "&&"))
+            self.resume.setText(
+                f"Continue {recent_projects.title(others[0])[:36]}".replace("&", "&&")
+            )
 
     def _fill(self, menu: QMenu) -> None:
-        bench = self.app.bench
-        self.entry(menu, "New", bench.new_project)
+        opened = self.app.opened
+        self.entry(menu, "New", opened.new_project)
         self.entry(
-            menu, "Open…", lambda: dialogs.folder(self, "Open a project", bench.open_project)
+            menu, "Open…", lambda: dialogs.folder(self, "Open a project", opened.open_project)
         )
         recent = menu.addMenu("Open recent")
         for folder in self._others():
-            self.entry(recent, shelf.title(folder), partial(bench.open_project, folder))
+            self.entry(recent, recent_projects.title(folder), partial(opened.open_project, folder))
         self.entry(
             menu,
             "Save as…",
-            lambda: dialogs.new_name(self, "Name the project's folder", "", bench.save_project_as),
+            lambda: dialogs.new_name(self, "Name the project's folder", "", opened.save_project_as),
         )
         menu.addSeparator()
         self.entry(
@@ -67,6 +71,6 @@ class ProjectBar(Panel):
         )
         devices = menu.addMenu("Run on")
         for name in available_devices():
-            self.entry(devices, name.upper(), partial(bench.use_device, name))
-        cache = bench.project.cache
+            self.entry(devices, name.upper(), partial(opened.jobs.use_device, name))
+        cache = opened.project.cache
         self.entry(menu, f"Clear the cache ({cache.size_bytes / 1e6:,.0f} MB)", cache.clear)

@@ -38,7 +38,7 @@ class ScoresTab(Panel):
         if not self.isVisible():
             return
         assessment = self.app.reviewing.assessment
-        check = self.app.bench.project.versions.current.spot_check
+        check = self.app.opened.project.versions.current.spot_check
         if assessment:
             ink = self.page.palette().text().color().name()
             picture = _rasterised(assessment.trend.svg(ink))

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_ending.core.errors import EndingError
 from napari_ending.core.images.formats.extras import WithoutExtras
 from napari_ending.core.images.pixel_size import recorded_pixel_size
 from napari_ending.core.images.slide import Slide, slide_from_arrays
+from napari_ending.core.runtime.errors import EndingError
 
 
 def open_ome_zarr(path: Path) -> Slide:

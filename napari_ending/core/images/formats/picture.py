@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from napari_ending.core.errors import EndingError
 from napari_ending.core.images.formats.whole import WholeImage
 from napari_ending.core.images.pixel_size import recorded_pixel_size
 from napari_ending.core.images.slide import Slide, slide_from_arrays
+from napari_ending.core.runtime.errors import EndingError
 
 _PNG_DEPTH_BYTE = 24
 

@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from napari_ending.core.errors import EndingError
 from napari_ending.core.images.formats.extras import Fourth, WithoutExtras, white
 from napari_ending.core.images.formats.picture import open_picture
 from napari_ending.core.images.formats.whole import WholeImage
 from napari_ending.core.images.pixel_size import PixelSize, recorded_pixel_size
 from napari_ending.core.images.slide import Slide, slide_from_arrays
+from napari_ending.core.runtime.errors import EndingError
 
 _READ_WHOLE_PX = 25_000_000
 _MAX_SEGMENT_PX = 100_000_000

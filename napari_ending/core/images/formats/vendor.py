@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import openslide
 
-from napari_ending.core.errors import EndingError
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.pixel_size import recorded_pixel_size
 from napari_ending.core.images.slide import Slide, slide_from_arrays
+from napari_ending.core.runtime.errors import EndingError
 
 
 class _Reader:

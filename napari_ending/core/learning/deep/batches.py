@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_ending.core.images.stains import match_stain
-from napari_ending.core.learning.deep.patches import Anchor, Patch, Things
-from napari_ending.core.learning.supervision.example import Example
-from napari_ending.core.learning.supervision.targets import Targets, targets_for
-from napari_ending.core.network.channels import BACKGROUND
+from napari_ending.core.learning.deep.patches import Anchor, PaintedAreas, Patch
+from napari_ending.core.learning.training.example import Example
+from napari_ending.core.learning.training.targets import Targets, targets_for
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE
+from napari_ending.core.nuclei.channels import BACKGROUND
 
 _CROP_PX = 160
 _REACH_PX = 112
@@ -40,10 +40,10 @@ class Batch(NamedTuple):
     """The teacher's scores at `targets.pixels`."""
 
 
-class Batches:
+class PatchBatches:
     def __init__(self, patches: Sequence[Patch], mpp: float, seed: int) -> None:
         # Here, so that nothing but a deep step waits for torchvision to load.
-        from napari_ending.core.learning.supervision.augmentation import Augmentation
+        from napari_ending.core.learning.training.augmentation import Augmentation
 
         self._mpp, self._random = mpp, random.Random(seed)
         self._augment = Augmentation(_CROP_PX)
@@ -60,7 +60,7 @@ class Batches:
         targets, *rest = zip(*(self._targets(*self._crop()) for _ in range(size)), strict=True)
         return Batch(Targets.joined(targets).to(device), *(torch.cat(t).to(device) for t in rest))
 
-    def _crop(self) -> tuple[Example, Things]:
+    def _crop(self) -> tuple[Example, PaintedAreas]:
         choice, chance = self._random.choice, self._random.random
         tissue = choice(self._unlabelled)
         if chance() > _WITH_A_LABEL:
@@ -68,14 +68,14 @@ class Batches:
         patch, anchor = choice(choice(self._by_class))
         if anchor[0] not in self._whole_cells:
             return self._around(patch, anchor)
-        crop, things = self._around(patch, anchor, tissue if chance() < _RESTAINED else None)
-        if chance() < _TRANSPLANTED and things.outlined[crop.ids].any():
-            return _transplant(crop, things, *self._around(tissue, choice(tissue.anchors)))
-        return crop, things
+        crop, painted = self._around(patch, anchor, tissue if chance() < _RESTAINED else None)
+        if chance() < _TRANSPLANTED and painted.outlined[crop.ids].any():
+            return _transplant(crop, painted, *self._around(tissue, choice(tissue.anchors)))
+        return crop, painted
 
     def _around(
         self, patch: Patch, anchor: Anchor, stained_like: Patch | None = None
-    ) -> tuple[Example, Things]:
+    ) -> tuple[Example, PaintedAreas]:
         def span(at: float, side: int) -> slice:
             start = max(min(int(at) - _REACH_PX, side - 2 * _REACH_PX), 0)
             return slice(start, start + 2 * _REACH_PX)
@@ -84,41 +84,41 @@ class Batches:
         rgb, ids = patch.rgb[:, rows, columns], patch.ids[rows, columns]
         if stained_like:
             rgb = match_stain(rgb, stained_like.rgb)
-        near = Example(rgb, ids, patch.things.target, outlined=True, complete=True)
-        return self._augment(near), patch.things
+        near = Example(rgb, ids, patch.painted.target, outlined=True, complete=True)
+        return self._augment(near), patch.painted
 
-    def _targets(self, crop: Example, things: Things) -> Batch:
+    def _targets(self, crop: Example, painted: PaintedAreas) -> Batch:
         ids = crop.ids.long()
 
         def cells(flags: Tensor) -> Tensor:
             return F.avg_pool2d(flags[ids][None, None].float(), MAP_STRIDE)
 
-        is_nucleus = things.teacher[:, BACKGROUND] < 0.5
-        shaped = cells(things.outlined | things.erased) > 0
+        is_nucleus = painted.teacher[:, BACKGROUND] < 0.5
+        shaped = cells(painted.outlined | painted.erased) > 0
         shaped |= _with_rim(shaped) & (cells(is_nucleus) == 0)
-        pixels = _sample([torch.ones_like(ids), is_nucleus[ids], ~things.distilled[ids]])
-        thing = ids.flatten()[pixels]
-        targets = targets_for(replace(crop, ids=crop.ids * things.outlined[ids]), self._mpp)
+        pixels = _sample([torch.ones_like(ids), is_nucleus[ids], ~painted.distilled[ids]])
+        area = ids.flatten()[pixels]
+        targets = targets_for(replace(crop, ids=crop.ids * painted.outlined[ids]), self._mpp)
         targets = targets._replace(
             centre_weight=shaped.float(),
             foreground_weight=shaped.float(),
             pixel_count=torch.tensor([len(pixels)]),
             pixel_xy=torch.stack([pixels % _CROP_PX, pixels // _CROP_PX], 1)[:, None] + 0.5,
-            pixel_channel=things.target[thing],
+            pixel_channel=painted.target[area],
         )
         emphasis = torch.where(
-            _with_rim(cells(is_nucleus & things.distilled) > 0), _OLD_OUTLINES, 1
+            _with_rim(cells(is_nucleus & painted.distilled) > 0), _OLD_OUTLINES, 1
         )
-        return Batch(targets, emphasis * cells(things.distilled) * ~shaped, things.teacher[thing])
+        return Batch(targets, emphasis * cells(painted.distilled) * ~shaped, painted.teacher[area])
 
 
 def _whole_cell_channels(patches: Sequence[Patch], mpp: float) -> set[int]:
     """Only these are restained and transplanted. A nucleus is known partly by what surrounds it."""
     parts = []
     for patch in patches:
-        things = patch.things
-        pixels = torch.bincount(patch.ids.flatten(), minlength=len(things.target))
-        parts.append(torch.stack([things.target, pixels])[:, things.outlined & (pixels > 0)])
+        painted = patch.painted
+        pixels = torch.bincount(patch.ids.flatten(), minlength=len(painted.target))
+        parts.append(torch.stack([painted.target, pixels])[:, painted.outlined & (pixels > 0)])
     channel, pixels = torch.cat(parts, 1)
     return {
         c
@@ -128,14 +128,14 @@ def _whole_cell_channels(patches: Sequence[Patch], mpp: float) -> set[int]:
 
 
 def _transplant(
-    crop: Example, things: Things, host: Example, hosts: Things
-) -> tuple[Example, Things]:
+    crop: Example, painted: PaintedAreas, host: Example, hosts: PaintedAreas
+) -> tuple[Example, PaintedAreas]:
     """The crop's outlined cells in other tissue, so that they are not known by their setting."""
-    graft = things.outlined[crop.ids]
+    graft = painted.outlined[crop.ids]
     blend = F.avg_pool2d(graft[None].float(), 3, 1, 1)
     rgb = host.rgb.float().lerp(crop.rgb.float(), blend).byte()
     ids = torch.where(graft, crop.ids + len(hosts.target), host.ids)
-    both = Things(*map(torch.cat, zip(hosts, things, strict=True)))
+    both = PaintedAreas(*map(torch.cat, zip(hosts, painted, strict=True)))
     return replace(host, rgb=rgb, ids=ids, channels=both.target), both
 
 

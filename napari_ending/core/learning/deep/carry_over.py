@@ -13,18 +13,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core import outlines
+from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.tiling import Tile
-from napari_ending.core.labels import outlining, points_of
+from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.patches import Patch
 from napari_ending.core.learning.deep.teacher import Teacher
-from napari_ending.core.learning.evidence import Lesson
-from napari_ending.core.learning.regression import fit_softmax
-from napari_ending.core.model import Model
-from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, UNSEEN, spread_clusters
-from napari_ending.core.network.heads import Heads, head_inputs
-from napari_ending.core.progress import Progress, track
-from napari_ending.core.scanner import Scanner
+from napari_ending.core.learning.quick.regression import fit_softmax
+from napari_ending.core.model.heads import Heads, head_inputs
+from napari_ending.core.model.model import Model
+from napari_ending.core.network.unseen_clusters import spread_clusters
+from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
+from napari_ending.core.nuclei.labels import outlining, points_of
+from napari_ending.core.runtime.progress import Progress, track
 
 _SAME_NUCLEUS_UM = 2.0
 _MAX_PAIRS = 30_000
@@ -49,21 +50,21 @@ class _Sample(NamedTuple):
 def carry_over(
     model: Model,
     teacher: Teacher,
-    before: Scanner,
-    after: Scanner,
+    before: Detector,
+    after: Detector,
     patches: Sequence[Patch],
     progress: Progress,
 ) -> Model:
     """`model` on the network of `after`, saying as nearly as it can what it said before."""
     places = {
-        (id(patch.lesson), tile): (patch.lesson, tile)
+        (id(patch.labelled_image), tile): (patch.labelled_image, tile)
         for patch in patches
-        for tile in before.grid(patch.lesson.specimen.slide).tiles(patch.bounds)
+        for tile in before.grid(patch.labelled_image.cached_slide.slide).tiles(patch.bounds)
     }
     parts, pairs = [], 0
-    for lesson, tile in track(places.values(), "Carrying the memory over", progress):
+    for labelled_image, tile in track(places.values(), "Carrying the memory over", progress):
         if pairs < _MAX_PAIRS:
-            parts.append(_compare(teacher, before, after, lesson, tile))
+            parts.append(_compare(teacher, before, after, labelled_image, tile))
             pairs += len(parts[-1].old)
     sample = _Sample(*map(np.concatenate, zip(*parts, strict=True)))
     memory = replace(model.memory, prototypes=_mapped(model.memory.prototypes, sample))
@@ -76,25 +77,30 @@ def carry_over(
 
 
 def _compare(
-    teacher: Teacher, before: Scanner, after: Scanner, lesson: Lesson, tile: Tile
+    teacher: Teacher, before: Detector, after: Detector, labelled_image: LabelledImage, tile: Tile
 ) -> _Sample:
-    old, new = (next(scanner.scan(lesson.specimen, [tile]))[1] for scanner in (before, after))
-    in_old, in_new = outlines.pair_up(old.xy, new.xy, _SAME_NUCLEUS_UM / lesson.specimen.slide.mpp)
+    old, new = (
+        next(detector.detect(labelled_image.cached_slide, [tile]))[1]
+        for detector in (before, after)
+    )
+    in_old, in_new = outlines.pair_up(
+        old.xy, new.xy, _SAME_NUCLEUS_UM / labelled_image.cached_slide.slide.mpp
+    )
     alike = outlines.are_alike(*(outlines.areas(c.radii) for c in (old[in_old], new[in_new])))
     in_old, in_new = in_old[alike], in_new[alike]
     novel = new[np.setdiff1d(np.arange(len(new)), in_new)]
 
-    label = outlining(lesson.labels)(novel.xy)
-    points = points_of(lesson.labels)
+    label = outlining(labelled_image.labels)(novel.xy)
+    points = points_of(labelled_image.labels)
     clicked = outlines.hit(points, novel.xy, novel.radii, 0)
     label[clicked[clicked >= 0]] = np.flatnonzero(clicked >= 0)
     # The network was taught to find more only of the classes with labels.
     truth = np.tile(np.where(teacher.is_labelled, np.nan, 0), (len(novel), 1)).astype(np.float32)
     truth[:, :FIRST_CLASS] = np.nan
     one_hot = np.eye(truth.shape[1])
-    truth[lesson.is_fully_labelled(novel.xy)] = one_hot[BACKGROUND]
+    truth[labelled_image.is_fully_labelled(novel.xy)] = one_hot[BACKGROUND]
     for row in np.flatnonzero(label >= 0):
-        channel = teacher.channel_of(lesson.labels[label[row]])
+        channel = teacher.channel_of(labelled_image.labels[label[row]])
         truth[row] = one_hot[UNSEEN if teacher.is_new[channel] else channel]
     return _Sample(old.prototypes[in_old], new.prototypes[in_new], novel.prototypes, truth)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, UNSEEN
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
 
 
 class FutureAwareness:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from napari_ending.core.learning.deep.distillation import compatibility_distillation
-from napari_ending.core.learning.deep.pixels import Pixels
+from napari_ending.core.learning.deep.pixels import SampledPixels
 from napari_ending.core.learning.deep.weight_fusion import fusion_share
 
 
 @dataclass(frozen=True)
 class Method:
-    distillation: Callable[[Pixels], Tensor] = compatibility_distillation
+    distillation: Callable[[SampledPixels], Tensor] = compatibility_distillation
     unknown_threshold: float = 0.8
     """τ_u."""
     pod_weight: float = 1e-4

@@ -12,16 +12,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_ending.core import outlines
-from napari_ending.core.candidates import Candidates
+from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.slide import Box
-from napari_ending.core.labels import Label, outlining, points_of
+from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.pixels import IGNORED
 from napari_ending.core.learning.deep.teacher import Teacher
-from napari_ending.core.learning.evidence import Evidence, Lesson
-from napari_ending.core.network.channels import BACKGROUND
-from napari_ending.core.progress import Progress, track
-from napari_ending.core.scanner import Scanner
+from napari_ending.core.learning.quick.label_features import LabelFeatures
+from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.nuclei.channels import BACKGROUND
+from napari_ending.core.nuclei.labels import Label, outlining, points_of
+from napari_ending.core.runtime.progress import Progress, track
 
 _CELL_PX = 256
 _MARGIN_PX = 128
@@ -31,11 +32,11 @@ _MAX_UNLABELLED = 96
 Anchor = tuple[int, float, float]
 
 
-class Things(NamedTuple):
+class PaintedAreas(NamedTuple):
     """What is known of each painted area. The first row is unmarked tissue."""
 
     teacher: Tensor
-    """(things, channels)."""
+    """(painted, channels)."""
     target: Tensor
     outlined: Tensor
     """Whether the decoder is to draw this as a nucleus."""
@@ -47,34 +48,36 @@ class Things(NamedTuple):
 
 @dataclass(frozen=True)
 class Patch:
-    lesson: Lesson
+    labelled_image: LabelledImage
     bounds: tuple[float, ...]
     """Left, top, right and bottom at full resolution."""
     rgb: Tensor
     ids: Tensor
-    """The row of `things` at each pixel."""
-    things: Things
+    """The row of `painted` at each pixel."""
+    painted: PaintedAreas
     anchors: list[Anchor]
     """Where crops are taken: each label's channel, x and y, or else each nucleus's."""
     has_labels: bool
 
 
 def read_patches(
-    scanner: Scanner,
+    detector: Detector,
     teacher: Teacher,
-    lessons: Sequence[Lesson],
-    evidence: Evidence,
+    labelled_images: Sequence[LabelledImage],
+    label_features: LabelFeatures,
     progress: Progress,
 ) -> list[Patch]:
     labelled = defaultdict[tuple[int, Box], set[str]](set)
-    for index, label in zip(evidence.image.tolist(), evidence.labels, strict=True):
-        shrink = scanner.grid(lessons[index].specimen.slide).shrink
+    for index, label in zip(label_features.image.tolist(), label_features.labels, strict=True):
+        shrink = detector.grid(labelled_images[index].cached_slide.slide).shrink
         labelled[index, _cell(label.x / shrink, label.y / shrink)].add(label.name)
     chosen = _sample_by_class(labelled)
-    others = [place for place in _places_with_nuclei(scanner, lessons) if place not in labelled]
+    others = [
+        place for place in _places_with_nuclei(detector, labelled_images) if place not in labelled
+    ]
     chosen += random.Random(0).sample(others, min(len(others), _MAX_UNLABELLED))
     return [
-        _Painter(scanner, teacher, lessons[index], cell).patch(evidence, index)
+        _Painter(detector, teacher, labelled_images[index], cell).patch(label_features, index)
         for index, cell in track(chosen, "Preparing the tissue", progress)
     ]
 
@@ -94,60 +97,78 @@ def _sample_by_class(labelled: dict[tuple[int, Box], set[str]]) -> list[tuple[in
     return sorted(turn, key=turn.__getitem__)[:MAX_LABELLED]
 
 
-def _places_with_nuclei(scanner: Scanner, lessons: Sequence[Lesson]) -> Iterator[tuple[int, Box]]:
-    tiles = [(i, t) for i, one in enumerate(lessons) for t in scanner.cached_tiles(one.specimen)]
+def _places_with_nuclei(
+    detector: Detector, labelled_images: Sequence[LabelledImage]
+) -> Iterator[tuple[int, Box]]:
+    tiles = [
+        (i, t)
+        for i, one in enumerate(labelled_images)
+        for t in detector.cached_tiles(one.cached_slide)
+    ]
     for index, tile in random.Random(0).sample(tiles, min(len(tiles), _MAX_UNLABELLED)):
-        specimen = lessons[index].specimen
-        ((_, found),) = scanner.scan(specimen, [tile])
-        xy = found.xy / scanner.grid(specimen.slide).shrink
+        cached_slide = labelled_images[index].cached_slide
+        ((_, found),) = detector.detect(cached_slide, [tile])
+        xy = found.xy / detector.grid(cached_slide.slide).shrink
         yield from ((index, cell) for cell in sorted({_cell(x, y) for x, y in xy.tolist()}))
 
 
 class _Painter:
     """Paints one patch from the bottom up: regions, the teacher's nuclei, then the labels."""
 
-    def __init__(self, scanner: Scanner, teacher: Teacher, lesson: Lesson, cell: Box) -> None:
-        self._scanner, self._teacher, self._lesson, self._cell = scanner, teacher, lesson, cell
-        self._grid = scanner.grid(lesson.specimen.slide)
+    def __init__(
+        self, detector: Detector, teacher: Teacher, labelled_image: LabelledImage, cell: Box
+    ) -> None:
+        self._detector, self._teacher, self._labelled_image, self._cell = (
+            detector,
+            teacher,
+            labelled_image,
+            cell,
+        )
+        self._grid = detector.grid(labelled_image.cached_slide.slide)
         self._window = self._grid.window(cell, _MARGIN_PX)
         self._bounds = tuple(side * self._grid.shrink for side in self._window)
         self._ids = np.zeros(self._window.size[::-1], np.int32)
-        self._rows: list[Things] = []
+        self._rows: list[PaintedAreas] = []
 
-    def patch(self, evidence: Evidence, index: int) -> Patch:
-        lesson, teacher = self._lesson, self._teacher
-        tiles = self._scanner.scan(lesson.specimen, self._grid.tiles(self._bounds))
+    def patch(self, label_features: LabelFeatures, index: int) -> Patch:
+        labelled_image, teacher = self._labelled_image, self._teacher
+        tiles = self._detector.detect(labelled_image.cached_slide, self._grid.tiles(self._bounds))
         found = Candidates.joined([part[self._is_near(part.xy)] for _, part in tiles])
-        near = np.flatnonzero((evidence.image == index) & self._is_near(evidence.labelled.xy))
-        labels, under = [evidence.labels[row] for row in near.tolist()], evidence.labelled[near]
+        near = np.flatnonzero(
+            (label_features.image == index) & self._is_near(label_features.labelled.xy)
+        )
+        labels, under = (
+            [label_features.labels[row] for row in near.tolist()],
+            label_features.labelled[near],
+        )
         channel = torch.tensor([teacher.channel_of(label) for label in labels], dtype=torch.long)
 
         self._add(teacher.background(1), IGNORED, distilled=True)
-        for region in lesson.fully_labelled:
-            (thing,) = self._add(teacher.background(1), BACKGROUND, distilled=True)
-            self._paint_shape(region.shape, thing)
+        for region in labelled_image.fully_labelled:
+            (area,) = self._add(teacher.background(1), BACKGROUND, distilled=True)
+            self._paint_shape(region.shape, area)
         clicked = np.isin(found.xy @ (1, 1j), under.xy @ (1, 1j))
         redrawn = outlining(labels)(found.xy) >= 0
         self._paint_teacher(found[~clicked & ~redrawn])
         erased = self._add(teacher.background(int(redrawn.sum())), BACKGROUND, erased=True)
         self._paint_stars(found[redrawn], erased)
-        self._paint_labels(labels, channel, under, evidence.missed[near])
+        self._paint_labels(labels, channel, under, label_features.missed[near])
 
         points = points_of(labels)
         anchors = self._anchors(channel.numpy(), points)
-        rgb = lesson.specimen.slide.read(self._window, self._grid.shrink)
+        rgb = labelled_image.cached_slide.slide.read(self._window, self._grid.shrink)
         return Patch(
-            lesson,
+            labelled_image,
             self._bounds,
             torch.tensor(rgb).permute(2, 0, 1).contiguous(),
             torch.from_numpy(self._ids),
-            Things(*map(torch.cat, zip(*self._rows, strict=True))),
+            PaintedAreas(*map(torch.cat, zip(*self._rows, strict=True))),
             anchors or self._anchors(np.full(len(found), IGNORED), found.xy),
             has_labels=bool(anchors),
         )
 
     def _paint_teacher(self, found: Candidates) -> None:
-        settled = self._lesson.is_fully_labelled(found.xy)
+        settled = self._labelled_image.is_fully_labelled(found.xy)
         scores, target = self._teacher.on_unlabelled(found.prototypes, torch.from_numpy(settled))
         self._paint_stars(found, self._add(scores, target, distilled=True))
 
@@ -157,17 +178,17 @@ class _Painter:
         """A click reshapes only what was missed or is no nucleus. It says nothing of an edge."""
         drawn = torch.tensor([label.outline is not None for label in labels], dtype=torch.bool)
         nucleus, by_hand = channel != BACKGROUND, self._teacher.is_outlined[channel]
-        things = self._add(
+        painted = self._add(
             self._teacher.on_labelled(under.prototypes, channel, torch.from_numpy(missed)),
             channel,
             outlined=nucleus & (drawn | (torch.from_numpy(missed) & ~by_hand)),
             erased=~nucleus,
             distilled=nucleus & ~drawn & ~torch.from_numpy(missed) & ~by_hand,
         )
-        self._paint_stars(under[~drawn.numpy()], things[~drawn.numpy()])
-        for label, thing in zip(labels, things.tolist(), strict=True):
+        self._paint_stars(under[~drawn.numpy()], painted[~drawn.numpy()])
+        for label, area in zip(labels, painted.tolist(), strict=True):
             if label.outline is not None:
-                self._paint_shape(label.outline, thing)
+                self._paint_shape(label.outline, area)
 
     def _add(
         self,
@@ -181,15 +202,15 @@ class _Painter:
         columns = (
             torch.as_tensor(c).expand(len(scores)) for c in (target, outlined, erased, distilled)
         )
-        self._rows.append(Things(scores, *columns))
+        self._rows.append(PaintedAreas(scores, *columns))
         return first + np.arange(len(scores))
 
-    def _paint_stars(self, found: Candidates, things: NDArray[np.integer]) -> None:
+    def _paint_stars(self, found: Candidates, painted: NDArray[np.integer]) -> None:
         radii = found.radii.astype(np.float32) / self._grid.shrink
-        outlines.paint(self._ids, self._local(found.xy), radii, things)
+        outlines.paint(self._ids, self._local(found.xy), radii, painted)
 
-    def _paint_shape(self, shape: shapely.Geometry, thing: int) -> None:
-        outlines.paint_shape(self._ids, shapely.transform(shape, self._local), thing)
+    def _paint_shape(self, shape: shapely.Geometry, area: int) -> None:
+        outlines.paint_shape(self._ids, shapely.transform(shape, self._local), area)
 
     def _anchors(self, channel: NDArray[np.integer], xy: outlines.Floats) -> list[Anchor]:
         inside = [_cell(x, y) == self._cell for x, y in (xy / self._grid.shrink).tolist()]

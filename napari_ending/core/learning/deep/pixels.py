@@ -8,7 +8,7 @@ IGNORED = -100
 """As a target: nothing is known of the pixel."""
 
 
-class Pixels(NamedTuple):
+class SampledPixels(NamedTuple):
     """One row for each pixel. The papers' "unknown" class is the unseen channel."""
 
     logits: Tensor

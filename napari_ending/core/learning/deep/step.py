@@ -8,23 +8,25 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from napari_ending.core import samples
-from napari_ending.core.classes import NucleusClass
-from napari_ending.core.device import Device
-from napari_ending.core.errors import EndingError
+from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.images import samples
 from napari_ending.core.images.opening import open_slide
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
-from napari_ending.core.learning.deep.batches import Batches
+from napari_ending.core.learning.deep.batches import PatchBatches
 from napari_ending.core.learning.deep.carry_over import carry_over
 from napari_ending.core.learning.deep.method import Method
 from napari_ending.core.learning.deep.patches import read_patches
 from napari_ending.core.learning.deep.student import Student
 from napari_ending.core.learning.deep.teacher import Teacher
-from napari_ending.core.learning.evidence import Lesson, gather
-from napari_ending.core.learning.quick_step import quick_step
-from napari_ending.core.model import Model, Step
-from napari_ending.core.progress import Progress, silent
-from napari_ending.core.scanner import Scanner, Specimen
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.model.model import Model, Step
+from napari_ending.core.nuclei.classes import NucleusClass
+from napari_ending.core.runtime.devices import Device
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
 
@@ -39,9 +41,9 @@ Watcher = Callable[[float, float], None]
 
 
 def deep_step(
-    scanner: Scanner,
+    detector: Detector,
     model: Model,
-    lessons: Sequence[Lesson],
+    labelled_images: Sequence[LabelledImage],
     *,
     minutes: float = DEFAULT_MINUTES,
     new_classes: Sequence[NucleusClass] = (),
@@ -54,32 +56,37 @@ def deep_step(
         raise EndingError("A deep step needs a time budget of more than 0 minutes.")
     began = time.monotonic()
     # The user's images may hold no nucleus of an old class, and what is never seen is forgotten.
-    reference = (Specimen(open_slide(path)) for path in (samples.NEST, samples.STROMA))
-    lessons = [*lessons, *(Lesson(specimen, []) for specimen in reference)]
-    evidence = gather(scanner, lessons, progress, warn=False).checked()
-    teacher = Teacher(model, evidence)
-    patches = read_patches(scanner, teacher, lessons, evidence, progress)
+    reference = (CachedSlide(open_slide(path)) for path in (samples.NEST, samples.STROMA))
+    labelled_images = [
+        *labelled_images,
+        *(LabelledImage(cached_slide, []) for cached_slide in reference),
+    ]
+    label_features = describe_labels(detector, labelled_images, progress, warn=False).checked()
+    teacher = Teacher(model, label_features)
+    patches = read_patches(detector, teacher, labelled_images, label_features, progress)
     # Reading the tissue again with the new network takes as long as it did with the old.
     seconds = max(60 * minutes - 2.5 * (time.monotonic() - began), 60 * minutes * _LEAST_TRAINING)
 
-    with scanner.device.in_use(), torch.random.fork_rng(devices=[]):
+    with detector.device.in_use(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(method.seed)
         student = Student(model.network, teacher.is_new, method)
-        batches = Batches(patches, model.network.config.mpp, method.seed)
-        updates = _train(student, batches, scanner.device, method, seconds, progress, watch)
+        batches = PatchBatches(patches, model.network.config.mpp, method.seed)
+        updates = _train(student, batches, detector.device, method, seconds, progress, watch)
         network, share = student.network.freeze(), student.awareness.share_relabelled
         del student
     logger.info("Future-class awareness relabelled %.4f of the background.", share)
 
     # These labels are described afresh, by the new network.
-    afresh = np.isin(model.memory.keys, evidence.keys) & model.memory.is_label
-    with scanner.sibling(network) as after:
+    afresh = np.isin(model.memory.keys, label_features.keys) & model.memory.is_label
+    with detector.sibling(network) as after:
         start = replace(model, memory=model.memory[~afresh])
-        carried = carry_over(start, teacher, scanner, after, patches, progress)
-        taught = quick_step(carried, gather(after, lessons, progress), new_classes=new_classes)
+        carried = carry_over(start, teacher, detector, after, patches, progress)
+        taught = quick_step(
+            carried, describe_labels(after, labelled_images, progress), new_classes=new_classes
+        )
     added = ", ".join(taught.class_names[len(model.classes) :])
     summary = f"Deep step{f' that added {added}' if added else ''}"
-    count = len(evidence.labels)
+    count = len(label_features.labels)
     counts = f"{count:,} label{'s' * (count != 1)}, {updates:,} updates"
     return model.after(
         Step(kind="deep step", summary=f"{summary} ({counts})"),
@@ -87,13 +94,13 @@ def deep_step(
         heads=taught.heads,
         classes=taught.classes,
         memory=taught.memory,
-        studied=np.union1d(model.studied, evidence.places),
+        deep_trained=np.union1d(model.deep_trained, label_features.places),
     )
 
 
 def _train(
     student: Student,
-    batches: Batches,
+    batches: PatchBatches,
     device: Device,
     method: Method,
     seconds: float,

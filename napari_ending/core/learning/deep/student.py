@@ -12,28 +12,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.device import Device
 from napari_ending.core.learning.deep.batches import Batch
 from napari_ending.core.learning.deep.future_awareness import FutureAwareness
 from napari_ending.core.learning.deep.local_pod import local_pod
 from napari_ending.core.learning.deep.method import Method
-from napari_ending.core.learning.deep.pixels import Pixels
+from napari_ending.core.learning.deep.pixels import SampledPixels
 from napari_ending.core.learning.deep.weight_fusion import fuse
-from napari_ending.core.learning.optimiser import Optimiser
-from napari_ending.core.learning.regression import fit_softmax
-from napari_ending.core.learning.supervision.decoder_losses import (
+from napari_ending.core.learning.quick.regression import fit_softmax
+from napari_ending.core.learning.training.decoder_losses import (
     decoder_distillation,
     decoder_losses,
 )
-from napari_ending.core.network.channels import (
-    BACKGROUND,
-    FIRST_CLASS,
-    spread_clusters,
-    sum_clusters,
-)
+from napari_ending.core.learning.training.optimiser import Optimiser
 from napari_ending.core.network.masked_mean import masked_mean
 from napari_ending.core.network.network import CLASSIFIER, Network, Output
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE, ProposalMaps
+from napari_ending.core.network.unseen_clusters import spread_clusters, sum_clusters
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
+from napari_ending.core.runtime.devices import Device
 
 
 class Student:
@@ -94,7 +90,7 @@ class Student:
         decoded = masked_mean(old.decoded, MAP_STRIDE, targets.pixels)
         target = self.awareness.relabel(decoded, targets.pixel_channel, logits.shape[1])
         is_new = self._is_new.to(target.device)
-        pixels = Pixels(logits, hidden, batch.teacher, old_hidden, target, is_new)
+        pixels = SampledPixels(logits, hidden, batch.teacher, old_hidden, target, is_new)
         pod = local_pod(*([*output.features[:4], output.decoded] for output in (new, old)))
         pod_weight = method.pod_weight * math.sqrt((1 + self._old + self._new) / self._new)
         cross_entropy = F.cross_entropy(logits, target, reduction="none").mean()

@@ -10,26 +10,26 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.classes import channel_by_key, class_key
-from napari_ending.core.labels import Label
 from napari_ending.core.learning.deep.pixels import IGNORED
-from napari_ending.core.learning.evidence import Evidence
-from napari_ending.core.learning.quick_step import quick_step
-from napari_ending.core.model import Model
-from napari_ending.core.network.channels import BACKGROUND, FIRST_CLASS, UNSEEN
+from napari_ending.core.learning.quick.label_features import LabelFeatures
+from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
+from napari_ending.core.nuclei.classes import channel_by_key, class_key
+from napari_ending.core.nuclei.labels import Label
 
 _PSEUDO_LABEL = 0.7
 _SUSPECT = 0.5
 
 
 class Teacher:
-    def __init__(self, model: Model, evidence: Evidence) -> None:
+    def __init__(self, model: Model, label_features: LabelFeatures) -> None:
         self._heads = model.heads
-        guess = quick_step(model, evidence)
+        guess = quick_step(model, label_features)
         self._guess, self._channels = guess.heads, channel_by_key(guess.classes)
         every = torch.arange(guess.heads.channels)
-        labelled = torch.tensor([self.channel_of(label) for label in evidence.labels])
-        drawn = torch.tensor([label.outline is not None for label in evidence.labels])
+        labelled = torch.tensor([self.channel_of(label) for label in label_features.labels])
+        drawn = torch.tensor([label.outline is not None for label in label_features.labels])
         self.is_labelled = torch.isin(every, labelled)
         self.is_new = self.is_labelled & ~torch.isin(every, model.heads.first_channel)
         """C_t: the labelled classes that step 1 did not have."""

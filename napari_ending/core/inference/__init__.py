@@ -1,0 +1,1 @@
+"""Running a model: from pixels to candidates, and from candidates to classified nuclei."""

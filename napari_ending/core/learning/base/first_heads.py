@@ -1,0 +1,130 @@
+"""The end of step 1: fit the projection, the heads and the memory to real proposals.
+
+The network trained on true outlines, so this is where the background head first meets the false
+candidates that it has to reject.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from napari_ending.core.learning.base.contrastive import contrastive_loss
+from napari_ending.core.learning.base.losses import class_bce
+from napari_ending.core.learning.base.recipe import Recipe
+from napari_ending.core.learning.training.augmentation import colour_augmentation
+from napari_ending.core.learning.training.example import Example
+from napari_ending.core.model.heads import Heads, head_inputs
+from napari_ending.core.model.memory import Memory
+from napari_ending.core.network.network import Network
+from napari_ending.core.network.prototypes import observe
+from napari_ending.core.network.unseen_clusters import sum_clusters
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
+from napari_ending.core.nuclei.labels import Source
+from napari_ending.core.nuclei.outlines import pair_up
+from napari_ending.core.runtime.devices import Device
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.progress import Progress, track
+
+_MEMORY_PER_CLASS = 300
+_MATCH_UM = 3.0
+_PIXELS_PER_FOLDER = 20_000_000
+_MAX_VIEWS = 2
+_RIDGE = 2e-5
+
+
+class _Sample(NamedTuple):
+    joined: Tensor
+    channel: Tensor
+    weight: Tensor
+
+
+def fit_first_heads(
+    network: Network,
+    folders: list[list[Example]],
+    recipe: Recipe,
+    device: Device,
+    progress: Progress,
+) -> tuple[Heads, Memory]:
+    """Also fits `network.projection`, and leaves the network frozen on the CPU."""
+    torch.manual_seed(recipe.schedule.seed)
+    network.freeze()
+    samples = []
+    for examples, folder in zip(folders, recipe.folders, strict=True):
+        views = track(_views(examples), f"Fitting the heads to {folder.path.name}", progress)
+        joined, channel = (
+            torch.cat(field)
+            for field in zip(*(_proposals(network, view, device) for view in views), strict=True)
+        )
+        weight = torch.full(channel.shape, folder.weight / max(len(channel), 1))
+        samples.append(_Sample(joined, channel, weight))
+    sample = _Sample(*(torch.cat(field) for field in zip(*samples, strict=True)))
+    if len(sample.channel) < 2:
+        raise EndingError("The trained network finds no nuclei. Train it for more steps.")
+
+    network.cpu().projection.fit(sample.joined)
+    prototypes = network.freeze().projection(sample.joined).numpy()
+    first = _fit(head_inputs(prototypes), sample, recipe)
+    everything = Memory.of(prototypes, Source.BASE, sample.channel.numpy())
+    channels = range(FIRST_CLASS + len(recipe.classes))
+    kept = [everything[everything.channel == c].sample(_MEMORY_PER_CLASS) for c in channels]
+    return Heads.from_base_training(first, len(recipe.classes)), Memory.joined(kept)
+
+
+def _views(examples: list[Example]) -> list[Example]:
+    """The images as they are, then restained, until the folder's allowance of pixels is spent."""
+    restain = colour_augmentation()
+    views, pixels = list[Example](), 0
+    for view in range(_MAX_VIEWS):
+        for index in torch.randperm(len(examples)).tolist():
+            if pixels > _PIXELS_PER_FOLDER:
+                return views
+            example = examples[index]
+            views.append(replace(example, rgb=restain(example.rgb)) if view else example)
+            pixels += example.ids.numel()
+    return views
+
+
+@torch.no_grad()
+def _proposals(network: Network, example: Example, device: Device) -> tuple[Tensor, Tensor]:
+    def run(batch: int) -> tuple[Tensor, Tensor]:
+        ((proposals, joined),) = observe(
+            network.to(device.torch), example.rgb[None].to(device.torch)
+        )
+        return proposals.xy.cpu(), joined.cpu()
+
+    xy, joined = device.attempt(run)
+    ids = example.ids.numpy()
+    present = np.unique(ids[ids > 0])
+    centres = np.reshape(ndimage.center_of_mass(ids > 0, ids, present), (-1, 2))[:, ::-1] + 0.5
+    truth, found = pair_up(centres, xy.numpy(), _MATCH_UM / network.config.mpp)
+    channel = torch.full((len(xy),), BACKGROUND)
+    channel[found] = example.channels[present[truth]]
+    known = (channel != BACKGROUND) | example.complete
+    return joined[known], channel[known]
+
+
+def _fit(inputs: Tensor, sample: _Sample, recipe: Recipe) -> Tensor:
+    clusters = recipe.network.unseen_clusters
+    first = (
+        0.01 * torch.randn(clusters + 1 + len(recipe.classes), inputs.shape[1])
+    ).requires_grad_()
+    weight = sample.weight / sample.weight.mean()
+    # The bias input is large; fitting on a rescaled copy spares L-BFGS an ill-conditioned problem.
+    scale = inputs.square().mean(0).sqrt() + 1e-3
+    optimiser = torch.optim.LBFGS([first], max_iter=200, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        logits = inputs @ (first / scale).T
+        total = class_bce(sum_clusters(logits, clusters), sample.channel, weight)
+        total = total + 0.01 * contrastive_loss(logits[:, :clusters])
+        total = total + _RIDGE * (first / scale).square().sum()
+        total.backward()
+        return total
+
+    optimiser.step(loss)
+    return (first / scale).detach()

@@ -1,0 +1,84 @@
+"""Step 1: train the whole network on labelled folders."""
+
+import time
+from collections import deque
+from pathlib import Path
+from statistics import fmean
+
+import torch
+
+from napari_ending.core.learning.base.batches import Batches
+from napari_ending.core.learning.base.first_heads import fit_first_heads
+from napari_ending.core.learning.base.labelled_folder import read_folder
+from napari_ending.core.learning.base.recipe import Recipe, read_recipe
+from napari_ending.core.learning.base.trainer import Trainer
+from napari_ending.core.model.file import load_model
+from napari_ending.core.model.model import Model, Step
+from napari_ending.core.network.network import Network
+from napari_ending.core.nuclei.classes import checked_name, with_classes
+from napari_ending.core.runtime.devices import Device, choose_device
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.progress import Cancelled, Progress, silent
+
+_CHECKPOINT_EVERY_S = 60
+
+
+def train(
+    recipe: Recipe | str | Path,
+    *,
+    checkpoint: Path | None = None,
+    device: str | Device = "auto",
+    progress: Progress = silent,
+) -> Model:
+    """Train a new model. `checkpoint` is written every minute, and resumed from if it exists."""
+    recipe = recipe if isinstance(recipe, Recipe) else read_recipe(Path(recipe))
+    device = choose_device(device)
+    classes = with_classes([], map(checked_name, recipe.classes))
+    if len(classes) < len(recipe.classes):
+        raise EndingError("The recipe names a class twice.")
+    start = load_model(recipe.start) if recipe.start else None
+    folders = [read_folder(folder, recipe, device, progress) for folder in recipe.folders]
+    with device.in_use(), torch.random.fork_rng(devices=[]):
+        network = _train_network(
+            recipe, start, Batches(folders, recipe), checkpoint, device, progress
+        )
+        heads, memory = fit_first_heads(network, folders, recipe, device, progress)
+    summary = f"Trained for {recipe.schedule.steps:,} steps on {sum(map(len, folders)):,} images"
+    step = Step(kind="step 1", summary=summary, parent=start.id if start else None)
+    return Model(network, heads, classes, memory, (*(start.lineage if start else ()), step))
+
+
+def _train_network(
+    recipe: Recipe,
+    start: Model | None,
+    batches: Batches,
+    checkpoint: Path | None,
+    device: Device,
+    progress: Progress,
+) -> Network:
+    schedule = recipe.schedule
+    torch.manual_seed(schedule.seed)
+    trainer = Trainer(recipe, start.network if start else None)
+    if checkpoint and checkpoint.exists():
+        trainer.restore(checkpoint)
+
+    def update(size: int) -> float:
+        torch.manual_seed(schedule.seed + trainer.step)
+        return trainer.update(batches.draw(trainer.step, size), device)
+
+    def save() -> float:
+        if checkpoint:
+            trainer.save(checkpoint)
+        return time.monotonic()
+
+    saved_at, losses = time.monotonic(), deque[float](maxlen=100)
+    while trainer.step < schedule.steps:
+        losses.append(device.attempt(update, schedule.batch))
+        if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S or trainer.step == schedule.steps:
+            saved_at = save()
+        try:
+            progress(f"Training, loss {fmean(losses):.2f}", trainer.step / schedule.steps)
+        except Cancelled:
+            save()
+            raise
+    return trainer.network

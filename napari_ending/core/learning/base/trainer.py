@@ -1,0 +1,93 @@
+"""The optimiser's state in step 1: one update at a time, with a checkpoint between any two."""
+
+from pathlib import Path
+
+import torch
+from torch import nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from napari_ending.core.learning.base.losses import class_losses
+from napari_ending.core.learning.base.recipe import Recipe
+from napari_ending.core.learning.training.decoder_losses import decoder_losses
+from napari_ending.core.learning.training.optimiser import Optimiser
+from napari_ending.core.learning.training.targets import Targets
+from napari_ending.core.network.network import Network
+from napari_ending.core.network.proposal_decoder import ProposalMaps
+from napari_ending.core.runtime.devices import Device
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.files import replacing
+
+_AVERAGE_EVERY = 10
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, start: Network | None = None) -> None:
+        self.step = 0
+        self._recipe = recipe
+        schedule, classes = recipe.schedule, len(recipe.classes)
+        try:
+            self._network = Network(
+                recipe.network, classes, pretrained=schedule.pretrained and not start
+            )
+            if start:
+                self._network.load_state_dict(start.for_classes(classes).state_dict())
+        except Exception as error:  # timm and the model hub raise many kinds.
+            raise EndingError(
+                f"The network on {recipe.network.encoder} cannot be built: {error}"
+            ) from error
+        outputs = recipe.network.unseen_clusters + 1 + classes
+        # These heads only shape the features. The model's are fitted to real proposals later.
+        self._heads = nn.Sequential(nn.Dropout(0.2), nn.Linear(self._network.p_out_width, outputs))
+        self._trained = nn.ModuleList([self._network, self._heads])
+        self._trained.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # The average spans about the last twentieth of the run.
+        decay = max(0.0, 1 - 20 * _AVERAGE_EVERY / schedule.steps)
+        self._average = AveragedModel(
+            self._network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True
+        )
+        self._optimiser = Optimiser(self._trained, schedule.learning_rate, weight_decay=0.05)
+
+    @property
+    def network(self) -> Network:
+        """The running average of the weights."""
+        return self._average.module  # type: ignore[return-value]
+
+    def update(self, batch: Targets, device: Device) -> float:
+        """Take one step and return its loss."""
+        self._optimiser.move_to(device.torch)
+        self._average.to(device.torch)
+        steps, batch = self._recipe.schedule.steps, batch.to(device.torch)
+        with device.mixed_precision():
+            features, _, maps = self._network(batch.rgb)
+        losses = decoder_losses(ProposalMaps.split(maps), batch)
+        losses |= class_losses(self._network, self._heads, features, batch)
+        loss = torch.stack(list(losses.values())).sum()
+        self._optimiser.descend(loss, (self.step + 1) / (steps + 1))
+        self.step += 1
+        if (steps - self.step) % _AVERAGE_EVERY == 0:
+            self._average.update_parameters(self._network)
+        return loss.item()
+
+    def save(self, path: Path) -> None:
+        state = {name: part.state_dict() for name, part in self._parts().items()}
+        with replacing(path) as scratch:
+            torch.save({"recipe": self._fingerprint(), "step": self.step, **state}, scratch)
+
+    def restore(self, path: Path) -> None:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        if state["recipe"] != self._fingerprint():
+            raise EndingError(
+                f"{path} comes from another recipe. Delete it, or choose another output name."
+            )
+        self.step = state["step"]
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
+        return {"weights": self._trained, "average": self._average, "optimiser": self._optimiser}
+
+    def _fingerprint(self) -> str:
+        """The recipe without its paths, so that a run can move to another machine."""
+        return self._recipe.model_dump_json(
+            exclude={"start": True, "folders": {"__all__": {"path", "outliner"}}}
+        )

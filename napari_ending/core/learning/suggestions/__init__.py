@@ -1,0 +1,1 @@
+"""Choosing the nuclei that a person is asked to label."""

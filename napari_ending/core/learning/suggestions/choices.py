@@ -1,0 +1,88 @@
+"""Which nuclei to put in front of a person. Each function returns rows of its `prototypes`."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.cluster.vq import kmeans2
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_ending.core.learning.quick.regression import fit_sigmoid
+from napari_ending.core.model.heads import head_inputs
+from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
+
+Prototypes = NDArray[np.float16]
+Rows = NDArray[np.integer]
+
+_SHORTLIST = 3
+_TAUGHT_SHARE = 0.9
+_SAME_IMAGE_PENALTY = 0.03
+_MIN_GROUP = 8
+
+
+def questions(
+    model: Model, prototypes: Prototypes, image: Rows, count: int, focus: int | None = None
+) -> Rows:
+    """The nuclei whose labels would teach most: doubtful, varied, and spread over images.
+
+    Most lie on the border of the class whose channel is `focus`, by default the one last taught.
+    """
+    if focus is None and len(model.heads.taught_channel):
+        focus = int(model.heads.taught_channel[-1])
+    p = model.heads.probabilities(prototypes)
+    best = p.topk(2).values
+    doubts = [(best[:, 0] - best[:, 1]) + p[:, BACKGROUND]]
+    if focus is not None:
+        doubts.insert(0, p[:, focus].logit(1e-6).abs())
+    vectors, chosen = torch.from_numpy(prototypes).float(), list[int]()
+    quotas = [round(count * _TAUGHT_SHARE), count][-len(doubts) :]
+    for doubt, quota in zip(doubts, quotas, strict=True):
+        shortlist = doubt.argsort()[: _SHORTLIST * quota].tolist()
+        shortlist = [row for row in shortlist if row not in chosen]
+        while shortlist and len(chosen) < quota:
+            likeness = F.pad(vectors[shortlist] @ vectors[chosen].T, (1, 0)).amax(1)
+            crowding = torch.from_numpy(image[shortlist, None] == image[chosen]).sum(1)
+            chosen.append(shortlist.pop(int((likeness + _SAME_IMAGE_PENALTY * crowding).argmin())))
+    return np.array(chosen, int)
+
+
+def most_alike(examples: Prototypes, prototypes: Prototypes, count: int) -> Rows:
+    """Ranked by what sets `examples` apart from this tissue, so that one example is enough."""
+    inputs = head_inputs(prototypes)
+    tissue = inputs[:: len(inputs) // 3000 + 1]
+    truth = F.pad(torch.ones(len(examples)), (0, len(tissue)))
+    weight = torch.where(truth > 0, 1 / len(examples), 1 / max(len(tissue), 1))
+    head, _ = fit_sigmoid(torch.cat([head_inputs(examples), tissue]), truth, weight, ridge=0.02)
+    return (inputs @ head).argsort(descending=True)[:count].numpy()
+
+
+def unknown_groups(model: Model, prototypes: Prototypes) -> list[Rows]:
+    """Groups of similar nuclei that fit no known class, largest first and typical members first.
+
+    A nucleus fits none if the unseen head claims it, or if it is further from every remembered
+    nucleus than nearly all of those are from one another.
+    """
+    vectors = torch.from_numpy(prototypes).float()
+    known = torch.from_numpy(model.memory.prototypes[model.memory.channel >= FIRST_CLASS]).float()
+    known = known[:: len(known) // 3000 + 1]
+    channel = torch.from_numpy(model.heads.classify(prototypes).channel)
+    strange = channel == UNSEEN
+    if len(known) > 1:
+        usual = (known @ known.T).topk(2).values[:, 1].quantile(0.01)
+        nearest = torch.cat([(rows @ known.T).amax(1) for rows in vectors.split(4096)])
+        strange |= (nearest < usual) & (channel != BACKGROUND)
+    rows = strange.nonzero()[:, 0]
+    clusters = min(model.network.config.unseen_clusters, len(rows) // (2 * _MIN_GROUP))
+    if not clusters:
+        return []
+    fit, group = _cluster(vectors[rows], clusters)
+    groups = [rows[group == g][fit[group == g].argsort(descending=True)] for g in range(clusters)]
+    return sorted((g.numpy() for g in groups if len(g) >= _MIN_GROUP), key=len, reverse=True)
+
+
+def _cluster(vectors: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each vector's cosine to its centre, and which centre that is."""
+    centres, _ = kmeans2(vectors.numpy(), count, minit="++", seed=0)
+    fit, group = (vectors @ F.normalize(torch.from_numpy(centres).float()).T).max(1)
+    return fit, group

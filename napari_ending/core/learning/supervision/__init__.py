@@ -1,1 +1,0 @@
-"""Training crops and their targets, which step 1 and the deep step share."""

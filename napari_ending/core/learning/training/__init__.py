@@ -1,0 +1,1 @@
+"""What base training and the deep step share: crops, targets, losses and the optimiser."""

@@ -1,0 +1,48 @@
+"""Classified nuclei: what prediction gives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_ending.core.nuclei.channels import BACKGROUND
+from napari_ending.core.nuclei.classes import NucleusClass
+from napari_ending.core.nuclei.outlines import Floats, areas, vertices
+from napari_ending.core.runtime.columns import Columns
+
+
+@dataclass(frozen=True, repr=False)
+class Nuclei(Columns):
+    """Indexing selects nuclei, as in `nuclei[nuclei.confidence > 0.8]`."""
+
+    xy: Floats
+    """(n, 2) centres, in full-resolution pixels from the image's top-left corner."""
+    radii: Floats
+    channel: NDArray[np.uint8]
+    """Indices into `channels`."""
+    confidence: NDArray[np.float32]
+    labelled: NDArray[np.bool_]
+    """Whether the class is a person's label rather than the model's prediction."""
+    channels: tuple[NucleusClass, ...]
+    mpp: float
+
+    def __repr__(self) -> str:
+        return f"<Nuclei {self.counts}>"
+
+    @property
+    def classes(self) -> NDArray[np.str_]:
+        return np.array([c.name for c in self.channels])[self.channel]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        totals = np.bincount(self.channel, minlength=len(self.channels)).tolist()
+        return {c.name: totals[i] for i, c in enumerate(self.channels) if i != BACKGROUND}
+
+    @property
+    def outlines(self) -> Floats:
+        """(n, 32, 2) polygons, in the coordinates of `xy`."""
+        return vertices(self.xy, self.radii)
+
+    @property
+    def areas_um2(self) -> NDArray[np.floating]:
+        return areas(self.radii) * self.mpp**2

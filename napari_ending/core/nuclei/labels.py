@@ -1,0 +1,71 @@
+"""A label: a person's word on the nucleus at one place."""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from napari_ending.core.images.slide import Slide
+from napari_ending.core.runtime.errors import EndingError
+
+
+class Source(IntEnum):
+    BASE = 0
+    TISSUE = 1
+    """Unlabelled."""
+    PREDICTION = 2
+    """Imported from this program's own results. It teaches, but is no evidence in a review."""
+    IMPORT = 3
+    CLICK = 4
+    ANSWER = 5
+    """The model chose the nucleus, so it is no fair sample of its class."""
+
+
+class Label(NamedTuple):
+    """Held by position, never by a candidate's number, so that it outlives any network."""
+
+    x: float
+    y: float
+    name: str
+    source: Source = Source.CLICK
+    id: int = 0
+    """Set by a project, so that deleting the label there can remove it from a memory."""
+    outline: shapely.Geometry | None = None
+    """In full-resolution pixels. A click has none."""
+
+
+def by_people(labels: Sequence[Label]) -> list[Label]:
+    return [label for label in labels if label.source != Source.PREDICTION]
+
+
+def points_of(labels: Sequence[Label]) -> NDArray[np.float64]:
+    return np.array([(label.x, label.y) for label in labels], float).reshape(-1, 2)
+
+
+def outlining(labels: Sequence[Label]) -> Callable[[NDArray[np.floating]], NDArray[np.intp]]:
+    """A function from points to the last label whose outline holds each, or to -1."""
+    tree = shapely.STRtree([label.outline for label in labels])
+
+    def holders(xy: NDArray[np.floating]) -> NDArray[np.intp]:
+        point, label = tree.query(shapely.points(xy), "intersects")
+        holder = np.full(len(xy), -1)
+        np.maximum.at(holder, point, label)
+        return holder
+
+    return holders
+
+
+def positions(slide: Slide, labels: Sequence[Label]) -> NDArray[np.float64]:
+    """The labels' x and y, which must lie on the slide."""
+    xy = points_of(labels)
+    outside = np.flatnonzero(~((xy >= 0) & (xy <= slide.size)).all(1))
+    if len(outside):
+        (x, y), (width, height) = xy[outside[0]], slide.size
+        raise EndingError(
+            f"{len(outside)} of {len(xy)} labels lie outside {slide.name}, which is "
+            f"{width} x {height} pixels. The first is at x={x:g}, y={y:g}."
+        )
+    return xy.clip(max=np.array(slide.size) - 0.01)

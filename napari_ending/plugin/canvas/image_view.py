@@ -1,0 +1,183 @@
+"""One viewer's image layer, and the geometry that ties our other layers to it.
+
+Layers are held by reference, never by name or position, so users may rename and reorder them.
+"""
+
+from typing import Any, TypeGuard
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+from napari.qt import QtViewer
+from qtpy.QtWidgets import QApplication
+
+from napari_ending.core.images.slide import Slide
+from napari_ending.plugin.canvas.painting import Frame
+from napari_ending.plugin.file_io import layer_data
+
+OURS_KEY = "napari-ending layer"
+
+_SPARE = 0.12
+"""The share of the view that is drawn beyond each edge, ready for a pan."""
+_CLOSE_UP_UM = 120
+
+
+def is_in_um(layer: Layer | None) -> bool:
+    return layer is not None and str(layer.units[0]) == "micrometer"
+
+
+class ImageView:
+    def __init__(self, viewer: ViewerModel) -> None:
+        self.viewer = viewer
+        self.slide: Slide | None = None
+        self.image: Image | None = None
+        viewer.layers.events.removing.connect(self._claim_graphics)
+
+    def show(self, slide: Slide | None, borrowed: Image | None = None) -> None:
+        """`borrowed` is the user's own layer of this slide. It is hidden, never removed."""
+        ours = self.image if self.holds(self.image) and OURS_KEY in self.image.metadata else None
+        self.slide = slide
+        if slide and borrowed is None and ours and ours.multiscale == (len(slide.levels) > 1):
+            _refill(ours, slide)  # napari is slow to remove and add layers.
+        else:
+            if self.image is not None and self.image is not borrowed:
+                self.image.visible = False
+                self.remove(ours)
+            self.image = borrowed
+            if slide is None:
+                return
+            if borrowed is None:
+                data, options, _ = layer_data(slide)
+                self.image = self.add(Image(data, **options), bottom=True)
+            else:
+                borrowed.visible = True
+                self._sink(borrowed)
+        self.viewer.canvas.overlays.scale_bar.visible = str(self.units[0]) != "pixel"
+
+    def _sink(self, image: Image) -> None:
+        """napari puts a new layer on top, where it would cover the overlays."""
+        layers = self.viewer.layers
+        lowest = next(n for n in layers if n is image or OURS_KEY in n.metadata)
+        layers.move(layers.index(image), layers.index(lowest))
+
+    def restore(self) -> None:
+        """Bring the image back if its layer was deleted."""
+        if self.slide and not self.holds(self.image):
+            camera = self.viewer.scene.camera
+            centre, zoom = camera.center, camera.zoom
+            self.viewer.layers.insert(0, self.image)
+            camera.center, camera.zoom = centre, zoom
+
+    def caption(self, text: str) -> None:
+        self.viewer.canvas.overlays.text.update(
+            {
+                "text": text,
+                "visible": bool(text),
+                "box": True,
+                "font_size": 12,
+                "position": "top_left",
+            }
+        )
+
+    def holds(self, layer: Layer | None) -> TypeGuard[Layer]:
+        return any(layer is other for other in self.viewer.layers)
+
+    def add(self, layer: Any, bottom: bool = False) -> Any:
+        layer.metadata[OURS_KEY] = True
+        self.viewer.layers.insert(0 if bottom else len(self.viewer.layers), layer)
+        return layer
+
+    def remove(self, layer: Layer | None) -> None:
+        if self.holds(layer):
+            self.viewer.layers.remove(layer)
+
+    def _claim_graphics(self) -> None:
+        """On removing a layer, napari runs its queued OpenGL commands in the current context.
+
+        Unless that is this canvas's own, the next paint may crash the process.
+        """
+        for window in QApplication.topLevelWidgets():
+            for view in window.findChildren(QtViewer):
+                if view.viewer is self.viewer:
+                    view.canvas.native.makeCurrent()
+
+    @property
+    def units(self) -> Any:
+        return self.image.units if self.image else ("pixel",) * 2
+
+    @property
+    def is_facing(self) -> bool:
+        """Whether the viewer shows the image's own plane, rather than 3D or other axes."""
+        dims = self.viewer.dims
+        return dims.ndisplay == 2 and min(dims.displayed) == dims.ndim - 2
+
+    @property
+    def axes(self) -> list[int]:
+        """Which of y and x runs down the screen, and which across. The camera follows these."""
+        return np.argsort(self.viewer.dims.displayed[-2:]).tolist()
+
+    @property
+    def to_world(self) -> np.ndarray:
+        """A 3 x 3 affine from (y, x), measured from the image's corner, to its layer's units."""
+        assert self.image
+        corner, down, across = (
+            np.array(self.image.data_to_world(np.subtract(point, 0.5)))
+            for point in ((0, 0), (1, 0), (0, 1))
+        )
+        return np.vstack([np.stack([down - corner, across - corner, corner], 1), [0, 0, 1]])
+
+    @property
+    def to_scene(self) -> np.ndarray:
+        """`to_world` for the camera and the mouse, which use the smallest unit of any layer."""
+        common = self.viewer.layers.units if self.holds(self.image) else None
+        pairs = zip(self.units, (common or self.units)[-2:], strict=True)
+        return np.diag([*((1 * own).m_as(unit) for own, unit in pairs), 1]) @ self.to_world
+
+    @property
+    def placement(self) -> list[Any]:
+        """Changes when the image's layer is moved, or the scene takes other units."""
+        return [self.to_world.tolist(), self.to_scene.tolist()]
+
+    def to_image(self, world: Any) -> np.ndarray:
+        """napari positions to (x, y)."""
+        inverse = np.linalg.inv(self.to_scene)
+        return (np.asarray(world)[..., -2:] @ inverse[:2, :2].T + inverse[:2, 2])[..., ::-1]
+
+    def frame(self) -> Frame | None:
+        """What the camera sees of the image, at the screen's resolution."""
+        if not (self.slide and self.slide.pixel_size and self.is_facing):
+            return None
+        camera = self.viewer.scene.camera
+        half = np.array(self.viewer.canvas.size) / camera.zoom * (0.5 + _SPARE)
+        seen = camera.center[-2:] + half * [(-1, -1), (-1, 1), (1, -1), (1, 1)]
+        corners = self.to_image(seen[:, self.axes])
+        low, high = (np.clip(end, 0, self.slide.size) for end in (corners.min(0), corners.max(0)))
+        step = 1 / (camera.zoom * self._world_per_pixel)
+        width, height = np.maximum((high - low) / step, 1).astype(int).tolist()
+        return Frame(float(low[0]), float(low[1]), step, width, height, self.slide.mpp)
+
+    def fit(self) -> None:
+        if self.slide:
+            width, height = self.slide.size
+            extent = np.take((height, width), self.axes)
+            self._aim(width / 2, height / 2, min(self.viewer.canvas.size / extent))
+
+    def close_up(self, x: float, y: float) -> None:
+        if self.slide:
+            self._aim(x, y, min(self.viewer.canvas.size) * self.slide.mpp / _CLOSE_UP_UM)
+
+    def _aim(self, x: float, y: float, magnification: float) -> None:
+        camera = self.viewer.scene.camera
+        camera.center = (0, *(self.to_scene @ (y, x, 1))[self.axes])
+        camera.zoom = 0.97 * magnification / self._world_per_pixel
+
+    @property
+    def _world_per_pixel(self) -> float:
+        return float(abs(np.linalg.det(self.to_scene))) ** 0.5
+
+
+def _refill(layer: Image, slide: Slide) -> None:
+    data, options, _ = layer_data(slide)
+    layer.data, layer.name = data, slide.name
+    layer.scale, layer.units = options.get("scale"), options.get("units")
+    layer.metadata.update(options["metadata"])

@@ -1,0 +1,75 @@
+"""Reading label files into the project."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from napari_ending.core.exchange.annotations import Annotations
+from napari_ending.core.exchange.label_files import as_labels, label_files_for, read_annotations
+from napari_ending.core.project.project import Project
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.progress import Progress, track
+from napari_ending.plugin.state.image_list import ImageList
+from napari_ending.plugin.state.open_project import OpenProject
+from napari_ending.plugin.state.undo_stack import Action, Change, UndoStack
+
+
+class Importing:
+    """Imports in the background, as one action that can be undone."""
+
+    def __init__(self, opened: OpenProject, image_list: ImageList, undo_stack: UndoStack) -> None:
+        self._opened, self._image_list, self._undo_stack = opened, image_list, undo_stack
+
+    def import_file(self, path: Path) -> None:
+        """Labels and regions for the image on screen."""
+        entry, cached_slide = self._image_list.require_image()
+        self._import(lambda _: {entry.id: read_annotations([path], cached_slide.slide)})
+
+    def import_folder(self, folder: Path) -> None:
+        """From files that are named after the project's images."""
+        images = self._opened.project.images
+        entries = images.all()
+        if not entries:
+            raise EndingError("Open an image first.")
+
+        def work(progress: Progress) -> dict[int, Annotations]:
+            files = label_files_for([entry.named_path for entry in entries], folder)
+            pairs = [pair for pair in zip(entries, files, strict=True) if pair[1]]
+            return {
+                entry.id: read_annotations(own, images.cached_slide(entry).slide)
+                for entry, own in track(pairs, "Reading labels", progress)
+            }
+
+        self._import(work)
+
+    def _import(self, read: Callable[[Progress], dict[int, Annotations]]) -> None:
+        project = self._opened.project
+
+        def work(progress: Progress) -> None:
+            found = read(progress)
+            labels = {image: as_labels(annotations) for image, annotations in found.items()}
+            action = {}
+            with project.transaction():
+                for image in track(found, "Storing labels", progress):
+                    present = set(project.regions(image))
+                    regions = [region for region in found[image].regions if region not in present]
+                    edit = project.import_annotations(image, labels[image], regions)
+                    action[image] = Change(edit, regions)
+                progress("Storing labels", 1)  # The last chance to cancel.
+            # Posted, not returned: a late Cancel drops a job's result, but the labels are stored.
+            self._opened.jobs.post(lambda: self._announce(project, found, action))
+
+        self._opened.jobs.start(work, lambda _: None)
+
+    def _announce(self, project: Project, found: dict[int, Annotations], action: Action) -> None:
+        if not project.is_open:
+            return
+        self._opened.classes_changed.emit()
+        self._undo_stack.record(action)
+        pooled = Annotations()
+        for annotations in found.values():
+            pooled.extend(annotations)
+        added = sum(len(change.labels.added) for change in action.values())
+        message = f"Imported {added:,} label(s) and {len(pooled.regions)} region(s)."
+        if pooled.skipped:
+            message += f" Skipped {pooled.describe_skipped()}."
+        self._opened.notices.tell(message)
