@@ -15,6 +15,7 @@ from napari_ending.core.network.measurements import measure
 from napari_ending.core.network.proposals import Proposals
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.classes import RESERVED, with_classes
+from napari_ending.core.nuclei.matching import nucleus_at
 
 MPP = 0.5
 DAB_PX = 3
@@ -40,7 +41,7 @@ class Peer:
         for image, found, labels in zip(user.images, self._teach_found, user.labels, strict=True):
             if labels:
                 xy = np.array([label[:2] for label in labels])
-                hit = outlines.hit(xy, found.xy, found.radii, tolerance=np.inf)
+                hit = nucleus_at(xy, found, tolerance_px=np.inf)
                 yield image, found[hit], [names.index(label.name) for label in labels]
 
 

@@ -19,15 +19,21 @@ def predictions(model, images):
         return [Nuclei.joined(list(stream_nuclei(detector, model, i.cached_slide))) for i in images]
 
 
+def pairs_within(a, b, radius):
+    """Rows of two arrays of points, as many as can be paired one to one within `radius`."""
+    near = KDTree(a).sparse_distance_matrix(KDTree(b), radius, output_type="ndarray")
+    cost = np.full((len(a), len(b)), 1e6)
+    cost[near["i"], near["j"]] = near["v"]
+    in_a, in_b = linear_sum_assignment(cost)
+    within = cost[in_a, in_b] <= radius
+    return in_a[within], in_b[within]
+
+
 def true_classes(image, found, rename):
     """For each prediction, the class of the true nucleus paired with it, or the empty string."""
-    radius, paired = MATCH_UM / image.cached_slide.slide.mpp, np.full(len(found), "", object)
-    near = KDTree(image.xy).sparse_distance_matrix(KDTree(found.xy), radius, output_type="ndarray")
-    cost = np.full((len(image.xy), len(found)), 1e6)
-    cost[near["i"], near["j"]] = near["v"]
-    truth, guess = linear_sum_assignment(cost)
-    within = cost[truth, guess] <= radius
-    paired[guess[within]] = image.classes(rename)[truth[within]]
+    truth, guess = pairs_within(image.xy, found.xy, MATCH_UM / image.cached_slide.slide.mpp)
+    paired = np.full(len(found), "", object)
+    paired[guess] = image.classes(rename)[truth]
     return paired
 
 

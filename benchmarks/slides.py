@@ -9,13 +9,13 @@ import time
 import numpy as np
 
 from benchmarks.mosaics import MPP, mosaic
+from benchmarks.scoring import pairs_within
 from benchmarks.workspace import RUNS, record
 from napari_ending import load_model, predict
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.tiling import TILE_PX
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
-from napari_ending.core.nuclei.outlines import pair_up
 from napari_ending.core.project.cache import PrototypeCache
 
 SMALL, LARGE, EMPTY = 4096, 12952, 512
@@ -50,7 +50,7 @@ def seams(model):
     )
     whole, moved = (predict(model, image, mpp=MPP) for image in (pixels, pixels[shift:, shift:]))
     whole, moved = whole[(whole.xy > shift + 128).all(1)], moved[(moved.xy > 128).all(1)]
-    a, b = pair_up(whole.xy, moved.xy + shift, 1 / MPP)
+    a, b = pairs_within(whole.xy, moved.xy + shift, 1 / MPP)
     same = a[whole.channel[a] == moved.channel[b]]
     by_a_seam = (np.abs((whole.xy + TILE_PX / 2) % TILE_PX - TILE_PX / 2) < 32).any(1)
     return {

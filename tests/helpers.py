@@ -3,13 +3,19 @@ import csv
 import numpy as np
 import tifffile
 from PIL import Image
+from scipy.spatial import KDTree
 
-from napari_ending.core.nuclei.outlines import pair_up
+
+def near_pairs(a, b, radius):
+    """Rows of two arrays of points that are each other's nearest, within `radius`."""
+    distance, in_b = KDTree(b).query(a)
+    mutual = (KDTree(a).query(b)[1][in_b] == np.arange(len(a))) & (distance <= radius)
+    return np.flatnonzero(mutual), in_b[mutual]
 
 
 def agreement(a, b, shift=(0, 0), radius=1.0):
     """The share of nuclei that two results have in the same place and class."""
-    in_a, in_b = pair_up(a.xy + shift, b.xy, radius)
+    in_a, in_b = near_pairs(a.xy + shift, b.xy, radius)
     return (a.classes[in_a] == b.classes[in_b]).sum() / max(len(a), len(b))
 
 

@@ -3,6 +3,7 @@
 import shapely
 import torch
 
+from benchmarks.scoring import pairs_within
 from benchmarks.speed.clock import seconds
 from benchmarks.speed.prediction import slide, to_files
 from napari_ending import load_model, predict
@@ -15,7 +16,6 @@ from napari_ending.core.learning.deep.step import deep_step
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.step import quick_step
 from napari_ending.core.nuclei.labels import Label
-from napari_ending.core.nuclei.outlines import pair_up
 
 
 def measure(gpu="cuda"):
@@ -24,7 +24,7 @@ def measure(gpu="cuda"):
         return None
     model, image = load_model(), open_slide(samples.NEST)
     here, there = (predict(model, image, device=device) for device in ("cpu", gpu))
-    a, b = pair_up(here.xy, there.xy, 1 / image.mpp)
+    a, b = pairs_within(here.xy, there.xy, 1 / image.mpp)
     chosen = here[here.classes == "inflammatory"][:200]
     shapes = shapely.polygons(chosen.outlines)
     labels = [Label(*xy, "new", outline=s) for xy, s in zip(chosen.xy, shapes, strict=True)]

@@ -18,7 +18,7 @@ from napari_ending.core.learning.deep.step import deep_step
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.nuclei.channels import BACKGROUND
 from napari_ending.core.nuclei.labels import Label
-from napari_ending.core.nuclei.outlines import hit
+from napari_ending.core.nuclei.matching import nucleus_at
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.project import Project
 from napari_ending.core.review.changes import Comparison, Kind
@@ -61,7 +61,7 @@ def test_it_learns_whole_cells_in_other_tissue(taught, deep, nest):
     other = with_cells(nest[420:676, 420:740], UNSEEN)
     assert ending.predict(taught, other, mpp=0.5).areas_um2.max() < 300
     found = ending.predict(deep, other, mpp=0.5)
-    cells = found[hit(np.array(UNSEEN, float), found.xy, found.radii, 0)]
+    cells = found[nucleus_at(np.array(UNSEEN, float), found)]
     assert cells.classes.tolist() == ["cell"] * 2
     assert cells.areas_um2 == pytest.approx(np.pi * 15**2, rel=0.35)
 

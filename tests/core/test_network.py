@@ -22,6 +22,7 @@ from napari_ending.core.network.proposals import propose
 from napari_ending.core.network.prototypes import describe
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.runtime.devices import Device, choose_device
+from tests.helpers import near_pairs
 
 
 def ideal_maps(centres, radius, side=128):
@@ -136,7 +137,7 @@ def test_bfloat16_finds_the_nuclei_that_float32_does(model, nest, monkeypatch):
     half = predict(model, nest, mpp=0.5, device="cpu")
     monkeypatch.setattr(Device, "has_bfloat16", False)
     full = predict(model, nest, mpp=0.5, device="cpu")
-    a, b = outlines.pair_up(half.xy, full.xy, 2)
+    a, b = near_pairs(half.xy, full.xy, 2)
     assert not np.array_equal(half.confidence[a], full.confidence[b])
     assert (half.channel[a] == full.channel[b]).sum() >= 0.99 * max(len(half), len(full))
 

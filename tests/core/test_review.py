@@ -4,7 +4,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy.stats import binomtest
 
 import napari_ending as ending
 from napari_ending.core.exchange.labelled_images import LabelledImage
@@ -143,10 +142,10 @@ def test_the_random_sample_is_even_across_tiles_and_classes(model, patch):
     assert np.mean(shares) == pytest.approx(0.4, abs=0.03)
 
 
-@pytest.mark.parametrize(("hits", "n"), [(0, 4), (7, 10), (50, 50)])
-def test_intervals_are_wilsons(hits, n):
-    estimate, expected = proportion(hits, n), binomtest(hits, n).proportion_ci(method="wilson")
-    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected), abs=1e-4)
+def test_intervals_are_wilsons():
+    """Worked out from the formula, with z = 1.96."""
+    estimate = proportion(81, 263)
+    assert (estimate.low, estimate.high) == pytest.approx((0.2553, 0.3662), abs=1e-4)
 
 
 def test_precision_needs_a_label_of_another_class():

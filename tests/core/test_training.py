@@ -12,6 +12,7 @@ from napari_ending.core.learning.training.augmentation import Augmentation
 from napari_ending.core.learning.training.targets import targets_for
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.channels import BACKGROUND
+from tests.helpers import near_pairs
 
 RECIPE = """
 classes = ["epithelial", "other"]
@@ -71,7 +72,7 @@ def test_the_train_command_makes_a_model_that_finds_nuclei(recipe, patch, patch_
     result = CliRunner().invoke(app, ["train", str(recipe(steps=250)), "-o", str(output)])
     assert result.exit_code == 0, result.output
     found = ending.predict(ending.load_model(output), patch, mpp=0.5)
-    paired = len(outlines.pair_up(found.xy, patch_nuclei.xy, 6)[0])
+    paired = len(near_pairs(found.xy, patch_nuclei.xy, 6)[0])
     assert 2 * paired / (len(found) + len(patch_nuclei)) > 0.6
     assert not list(tmp_path.glob("*.checkpoint"))
 

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 import shapely
 import tifffile
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
+from shapely.affinity import translate
+from skimage import measure
 
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.reshaping import centre_of
 
 _TILE_PX = 1024
 
@@ -32,28 +33,22 @@ def read_mask(path: Path, slide: Slide) -> Annotations:
 
 
 def annotations_in(mask: NDArray[np.integer], name: str) -> Annotations:
-    values = np.searchsorted(np.union1d(mask, [0]), mask)
+    """A mark of class `name` for each connected patch of one value other than 0."""
+    values = np.searchsorted(np.union1d(mask, [0]), mask)  # Whole numbers, whatever the file held.
     annotations = Annotations()
-    for value, (rows, columns) in enumerate(ndimage.find_objects(values), 1):
-        patches, count = ndimage.label(values[rows, columns] == value, np.ones((3, 3)))
-        depth = ndimage.distance_transform_cdt(np.pad(patches > 0, 1))[1:-1, 1:-1]
-        deepest = ndimage.maximum_position(depth, patches, range(1, count + 1))
-        boxes = ndimage.find_objects(patches)
-        for patch, ((row, column), box) in enumerate(zip(deepest, boxes, strict=True), 1):
-            x, y = float(columns.start + column + 0.5), float(rows.start + row + 0.5)
-            corner = columns.start + box[1].start, rows.start + box[0].start
-            annotations.add_mark(Mark(x, y, name, outline=_trace(patches[box] == patch, corner)))
+    for patch in measure.regionprops(measure.label(values, connectivity=2)):
+        top, left, _, _ = patch.bbox
+        outline = translate(_trace(patch.image), left, top)
+        annotations.add_mark(Mark(*centre_of(outline), name, outline=outline))
     return annotations
 
 
-def _trace(pixels: NDArray[np.bool_], corner: tuple[int, int]) -> shapely.Geometry:
-    """The outline of a connected patch, whose array has its top-left `corner` there."""
-    contours, _ = cv2.findContours(
-        pixels.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-    )
-    # A contour joins the centres of the outermost pixels, and may be a line or one point.
-    centres = np.resize(contours[0][:, 0], (max(len(contours[0]), 4), 2)) + np.add(corner, 0.5)
-    return shapely.make_valid(shapely.Polygon(centres)).buffer(0.5, quad_segs=1)
+def _trace(pixels: NDArray[np.bool_]) -> shapely.Geometry:
+    """The outer edge of a connected patch, measured from its array's top-left corner."""
+    contours = measure.find_contours(np.pad(pixels, 1), 0.5, fully_connected="high")
+    # Contours are in rows and columns from the centre of the padding's first pixel.
+    rings = [shapely.Polygon(contour[:, ::-1] - 0.5) for contour in contours]
+    return max(rings, key=shapely.area).simplify(0)
 
 
 def write_instances(path: Path, nuclei: Nuclei, size: tuple[int, int], model_id: str) -> None:

@@ -10,12 +10,10 @@ from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.nuclei.matching import nucleus_clicked
 from napari_ending.core.nuclei.outlines import Floats
 from napari_ending.core.runtime.digests import digest_of
 from napari_ending.core.runtime.progress import Progress, silent, track
-
-CLICK_TOLERANCE_UM = 1.0
-"""A click this near to an outline means that nucleus."""
 
 _PATCH_PX = 192
 """The network runs again on the patches, of this side, that hold clicks on nothing."""
@@ -30,14 +28,14 @@ def nuclei_under(
     corners = np.array([*itertools.product((-reach, reach), repeat=2)])
     nearby = grid.tiles_at((clicks[:, None] + corners).reshape(-1, 2))
 
-    tolerance = CLICK_TOLERANCE_UM / cached_slide.slide.mpp
+    mpp = cached_slide.slide.mpp
     hits = [Candidates.none(detector.network.width)]
     for tile, found in detector.detect(cached_slide, list(nearby), progress):
         near = clicks[np.unique(nearby[tile] // len(corners))]
-        index = outlines.hit(near, found.xy, found.radii, tolerance)
+        index = nucleus_clicked(near, found, mpp)
         hits.append(found[np.unique(index[index >= 0])])
     found = Candidates.joined(hits)
-    index = outlines.hit(clicks, found.xy, found.radii, tolerance)
+    index = nucleus_clicked(clicks, found, mpp)
     missed = index < 0
     index[missed] = len(found) + np.arange(missed.sum())
     made = _make(detector, cached_slide, clicks[missed], progress)

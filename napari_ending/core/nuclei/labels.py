@@ -1,6 +1,6 @@
 """A label: a person's word on the nucleus at one place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -37,25 +37,19 @@ class Label(NamedTuple):
     """In full-resolution pixels. A click has none."""
 
 
+class Relabelling(NamedTuple):
+    """The labels that one action adds, and those that they replace."""
+
+    new: Sequence[Label]
+    old: Sequence[Label]
+
+
 def by_people(labels: Sequence[Label]) -> list[Label]:
     return [label for label in labels if label.source != Source.PREDICTION]
 
 
 def points_of(labels: Sequence[Label]) -> NDArray[np.float64]:
     return np.array([(label.x, label.y) for label in labels], float).reshape(-1, 2)
-
-
-def outlining(labels: Sequence[Label]) -> Callable[[NDArray[np.floating]], NDArray[np.intp]]:
-    """A function from points to the last label whose outline holds each, or to -1."""
-    tree = shapely.STRtree([label.outline for label in labels])
-
-    def holders(xy: NDArray[np.floating]) -> NDArray[np.intp]:
-        point, label = tree.query(shapely.points(xy), "intersects")
-        holder = np.full(len(xy), -1)
-        np.maximum.at(holder, point, label)
-        return holder
-
-    return holders
 
 
 def positions(slide: Slide, labels: Sequence[Label]) -> NDArray[np.float64]:

@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 Floats = NDArray[np.floating]
 
@@ -42,15 +41,9 @@ def areas(radii: Floats) -> Floats:
 
 
 def are_alike(area: Floats, other: Floats) -> NDArray[np.bool_]:
-    """Whether two outlines may be of the same thing, and not one of a nucleus and one of a cell."""
-    return ~(np.maximum(area, other) > 2 * np.minimum(area, other))
-
-
-def _distance_outside(points: Floats, xy: Floats, radii: Floats) -> Floats:
-    """How far each point lies beyond its own outline, along the nearest ray; negative inside."""
-    dx, dy = (points - xy).T
-    ray = np.round(np.arctan2(dy, dx) * RAYS / (2 * np.pi)).astype(int) % RAYS
-    return np.hypot(dx, dy) - radii[np.arange(len(radii)), ray]
+    """Whether two areas are within a factor of two. A missing area, NaN, is like any other."""
+    differ = np.maximum(area, other) > 2 * np.minimum(area, other)
+    return ~differ
 
 
 def paint(
@@ -72,22 +65,3 @@ def paint_shape(canvas: NDArray[np.int32], shape: shapely.Geometry, value: int) 
     y, x = np.ogrid[: block.shape[0], : block.shape[1]]
     shapely.prepare(shape)
     block[shapely.intersects_xy(shape, x + left + 0.5, y + top + 0.5)] = value
-
-
-def hit(points: Floats, xy: Floats, radii: Floats, tolerance: float) -> NDArray[np.intp]:
-    """The outline that each point is in, or within `tolerance` of; -1 where there is none."""
-    if not len(xy) or not len(points):
-        return np.full(len(points), -1)
-    near = KDTree(xy).query(points, k=list(range(1, min(len(xy), 6) + 1)))[1]
-    beyond = np.stack([_distance_outside(points, xy[i], radii[i]) for i in near.T], 1)
-    best = np.arange(len(points)), beyond.argmin(1)
-    return np.where(beyond[best] <= tolerance, near[best], -1)
-
-
-def pair_up(a: Floats, b: Floats, radius: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Indices of the points of `a` and `b` that are each other's nearest, within `radius`."""
-    if not len(a) or not len(b):
-        return np.empty(0, np.intp), np.empty(0, np.intp)
-    distance, in_b = KDTree(b).query(a)
-    mutual = (KDTree(a).query(b)[1][in_b] == np.arange(len(a))) & (distance <= radius)
-    return np.flatnonzero(mutual), in_b[mutual]

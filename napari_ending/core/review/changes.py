@@ -19,12 +19,11 @@ from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
 from napari_ending.core.nuclei.classes import ABSENT, NucleusClass, channel_by_key, class_key
-from napari_ending.core.nuclei.outlines import Floats, hit, pair_up
+from napari_ending.core.nuclei.matching import pair_up
+from napari_ending.core.nuclei.outlines import Floats
 from napari_ending.core.runtime.columns import Columns
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, silent
-
-_SAME_NUCLEUS_UM = 3.0
 
 
 class Kind(Enum):
@@ -100,9 +99,9 @@ class Comparison:
         with detector.sibling(self.before.network) as earlier:
             for tile, new in detector.detect(cached_slide, tiles, progress):
                 old = new if earlier is detector else next(earlier.detect(cached_slide, [tile]))[1]
-                yield tile, self._compare(old, new, _SAME_NUCLEUS_UM / cached_slide.slide.mpp)
+                yield tile, self._compare(old, new)
 
-    def _compare(self, old: Candidates, new: Candidates, radius: float) -> Changes:
+    def _compare(self, old: Candidates, new: Candidates) -> Changes:
         prototypes = widened(old.prototypes)
         before = self.from_before[self.before.heads.call(prototypes)]
         after = self.after.heads.call(prototypes if old is new else widened(new.prototypes))
@@ -110,27 +109,12 @@ class Comparison:
             return Changes.of(new, before, after)
         old, before = old[before != BACKGROUND], before[before != BACKGROUND]
         new, after = new[after != BACKGROUND], after[after != BACKGROUND]
-        in_old, in_new = _match(old, new, radius)
+        in_old, in_new = pair_up(old, new)
         was, xy, radii = np.full_like(after, BACKGROUND), new.xy.copy(), new.radii.copy()
         was[in_new], xy[in_new], radii[in_new] = before[in_old], old.xy[in_old], old.radii[in_old]
         lost = Changes.of(old, before, np.full_like(before, BACKGROUND))
         unpaired = np.setdiff1d(np.arange(len(old)), in_old)
         return Changes.joined([Changes(new.xy, new.radii, was, after, xy, radii), lost[unpaired]])
-
-
-def _match(old: Candidates, new: Candidates, radius: float) -> NDArray[np.intp]:
-    """(2, pairs), one to one: by their centres, and then by one lying within the other."""
-    pairs = np.array(pair_up(old.xy, new.xy, radius))
-    for inner, outer in ((0, 1), (1, 0)):
-        free = [
-            np.setdiff1d(np.arange(len(side)), taken)
-            for side, taken in zip((old, new), pairs, strict=True)
-        ]
-        points, shapes = (old, new)[inner][free[inner]], (old, new)[outer][free[outer]]
-        holder, row = np.unique(hit(points.xy, shapes.xy, shapes.radii, 0), return_index=True)
-        more = {inner: free[inner][row[holder >= 0]], outer: free[outer][holder[holder >= 0]]}
-        pairs = np.hstack([pairs, [more[0], more[1]]])
-    return pairs
 
 
 def _later_key(name: str, before: Model, after: Model) -> str:

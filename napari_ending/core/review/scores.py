@@ -1,6 +1,5 @@
 """Precision, recall and F1 on people's labels, before and after a step."""
 
-import math
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -13,8 +12,6 @@ from napari_ending.core.nuclei.classes import channel_by_key, class_key
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.review.changes import Comparison
 from napari_ending.core.review.held_out import HeldOut
-
-_Z = 1.96
 
 
 class Estimate(BaseModel):
@@ -59,24 +56,12 @@ class Scores(BaseModel):
 
 
 def proportion(hits: int, n: int) -> Estimate | None:
+    from scipy.stats import binomtest  # Here, since it takes half a second to import.
+
     if not n:
         return None
-    middle = (hits + _Z**2 / 2) / (n + _Z**2)
-    half = _Z * math.sqrt(hits * (n - hits) / n + _Z**2 / 4) / (n + _Z**2)
-    return Estimate(value=hits / n, low=max(middle - half, 0), high=min(middle + half, 1), n=n)
-
-
-def describe_spot_check(verdicts: Sequence[bool], asked: int) -> str:
-    """`verdicts` says, for each answered nucleus of a random sample, if the model was right."""
-    share = proportion(sum(verdicts), len(verdicts))
-    if share is None:
-        return ""
-    result = (
-        f"Random check: the model was right about {sum(verdicts)} of {share.n} nuclei, "
-        f"{share.value:.0%} (95% interval {share.low:.0%} to {share.high:.0%})."
-    )
-    unanswered = f" {asked - share.n} are unanswered; leaving out hard ones flatters the figure."
-    return result + unanswered * (share.n < asked)
+    low, high = binomtest(hits, n).proportion_ci(method="wilson")
+    return Estimate(value=hits / n, low=low, high=high, n=n)
 
 
 def class_score(truth: NDArray[np.bool_], called: NDArray[np.bool_]) -> ClassScore:

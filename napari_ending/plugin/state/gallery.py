@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from psygnal import Signal
 
 from napari_ending.core.images.level import Pixels
-from napari_ending.core.nuclei.labels import Source
 from napari_ending.core.review.crops import Spot, crop
 from napari_ending.core.runtime.progress import Progress, track
 from napari_ending.plugin.state.image_list import ImageList
@@ -85,7 +84,7 @@ class Gallery:
         """Label the selected card, and move to the next."""
         if self.question_set and name:
             question = self.question_set.questions[self.index]
-            self._labelling.put(question.image, question.spot, name, Source.ANSWER)
+            self._labelling.answer(question.image, question.spot, name)
             question.answer = name
             self.question_set.on_answer(self.question_set.questions)
             self.select(self.index + 1)

@@ -7,13 +7,10 @@ from psygnal import Signal
 
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.nuclei import outlines
-from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.review.assessment import Assessment, assess
-from napari_ending.core.review.crops import Spot
+from napari_ending.core.review.random_check import RandomCheck
 from napari_ending.core.review.report import write_report
-from napari_ending.core.review.scores import describe_spot_check
-from napari_ending.core.review.transitions import SAMPLE_SIZE, Transitions, count_transitions
+from napari_ending.core.review.transitions import Transitions, count_transitions
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress
 from napari_ending.plugin.state.comparing import Comparing
@@ -65,34 +62,19 @@ class Reviewing:
     def spot_check(self) -> None:
         """Ask about nuclei drawn at random, without showing what the model thinks of them."""
         project, count = self._opened.project, self._counter(seed=None)
-        read_labels, earlier = project.labels.by_image(), project.versions.current.spot_check
-        number, channels = self._comparing.after.number, self._comparing.comparison.channels
+        read_labels, version = project.labels.by_image(), project.versions.current
 
         def work(detector: Detector, progress: Progress) -> QuestionSet:
-            (transitions, ids), labels = count(detector, progress), read_labels()
-            # A labelled nucleus may have been trained on, and would flatter the model.
-            sample = transitions.random_sample(SAMPLE_SIZE)
-            drawn = [
-                s
-                for s in sample
-                if not _is_labelled(s.spot, labels[ids[s.spot.cached_slide.slide]])
-            ]
-            del drawn[_QUESTIONS:]
+            transitions, image_ids = count(detector, progress)
+            labels = read_labels()
+            check = RandomCheck(transitions, {slide: labels[i] for slide, i in image_ids.items()})
 
             def on_answer(questions: Sequence[Question]) -> None:
-                pairs = [
-                    (c.answer, channels[s.after].name)
-                    for c, s in zip(questions, drawn, strict=True)
-                ]
-                verdicts = [answer == called for answer, called in pairs if answer]
-                result = f"{describe_spot_check(verdicts, len(questions))} {transitions.coverage}"
-                replaces = len(verdicts) == len(questions) or (verdicts and not earlier)
-                project.versions.set_spot_check(number, result.strip() if replaces else earlier)
+                verdict = check.verdict([one.answer for one in questions], version.spot_check)
+                project.versions.set_spot_check(version.number, verdict)
                 self.scored.emit()
 
-            questions = [
-                Question(ids[sampled.spot.cached_slide.slide], sampled.spot) for sampled in drawn
-            ]
+            questions = [Question(image_ids[spot.cached_slide.slide], spot) for spot in check.spots]
             title = "Random check: name every one of these, the hard ones too."
             return QuestionSet(title, questions, "No nuclei have been found yet.", on_answer)
 
@@ -166,8 +148,3 @@ class Reviewing:
         self.scored.emit()
         if self._scores_wanted:
             self._scoring.run(self._opened.jobs.with_detector(self._scorer()), done)
-
-
-def _is_labelled(spot: Spot, labels: Sequence[Label]) -> bool:
-    xy = points_of(labels)
-    return bool((outlines.hit(xy, spot.xy[None], spot.radii[None], 0) == 0).any())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import ndimage
+from skimage.measure import regionprops_table
 from torch import Tensor
 
 from napari_ending.core.learning.base.contrastive import contrastive_loss
@@ -24,13 +24,12 @@ from napari_ending.core.network.prototypes import observe
 from napari_ending.core.network.unseen_clusters import sum_clusters
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
 from napari_ending.core.nuclei.labels import Source
-from napari_ending.core.nuclei.outlines import pair_up
+from napari_ending.core.nuclei.matching import Outlines, pair_clicks
 from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, track
 
 _MEMORY_PER_CLASS = 300
-_MATCH_UM = 3.0
 _PIXELS_PER_FOLDER = 20_000_000
 _MAX_VIEWS = 2
 _RIDGE = 2e-5
@@ -90,19 +89,19 @@ def _views(examples: list[Example]) -> list[Example]:
 
 @torch.no_grad()
 def _proposals(network: Network, example: Example, device: Device) -> tuple[Tensor, Tensor]:
-    def run(batch: int) -> tuple[Tensor, Tensor]:
-        ((proposals, joined),) = observe(
-            network.to(device.torch), example.rgb[None].to(device.torch)
-        )
-        return proposals.xy.cpu(), joined.cpu()
+    """The projection's input for each proposal whose channel is known, and that channel."""
 
-    xy, joined = device.attempt(run)
-    ids = example.ids.numpy()
-    present = np.unique(ids[ids > 0])
-    centres = np.reshape(ndimage.center_of_mass(ids > 0, ids, present), (-1, 2))[:, ::-1] + 0.5
-    truth, found = pair_up(centres, xy.numpy(), _MATCH_UM / network.config.mpp)
-    channel = torch.full((len(xy),), BACKGROUND)
-    channel[found] = example.channels[present[truth]]
+    def run(batch: int) -> tuple[Outlines, Tensor]:
+        rgb = example.rgb[None].to(device.torch)
+        ((proposals, joined),) = observe(network.to(device.torch), rgb)
+        return Outlines(proposals.xy.cpu().numpy(), proposals.radii.cpu().numpy()), joined.cpu()
+
+    proposed, joined = device.attempt(run)
+    marked = regionprops_table(example.ids.numpy().clip(min=0), properties=["label", "centroid"])
+    centres = np.stack([marked["centroid-1"], marked["centroid-0"]], 1) + 0.5
+    truth, found = pair_clicks(centres, proposed, network.config.mpp)
+    channel = torch.full((len(joined),), BACKGROUND)
+    channel[found] = example.channels[marked["label"][truth]]
     known = (channel != BACKGROUND) | example.complete
     return joined[known], channel[known]
 

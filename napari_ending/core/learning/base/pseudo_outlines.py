@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from napari_ending.core.learning.training.example import UNSURE
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.matching import pair_clicks
 
-_SAME_NUCLEUS_UM = 3.5
 _UNSURE_RADIUS_UM = 7.0
 
 
@@ -29,7 +29,7 @@ def outline_points(
     def paint(xy: outlines.Floats, radii: outlines.Floats, values: NDArray[np.integer]) -> None:
         outlines.paint(ids, xy / shrink, radii.astype(np.float32) / shrink, values)
 
-    matched, nuclei = outlines.pair_up(points, found.xy, _SAME_NUCLEUS_UM / found.mpp)
+    matched, nuclei = pair_clicks(points, found, found.mpp)
     missed = np.setdiff1d(np.arange(len(points)), matched)
     around = np.full((len(missed), outlines.RAYS), _UNSURE_RADIUS_UM / found.mpp)
     paint(points[missed], around, np.full(len(missed), UNSURE))

@@ -24,10 +24,10 @@ from napari_ending.core.model.model import Model
 from napari_ending.core.network.unseen_clusters import spread_clusters
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
-from napari_ending.core.nuclei.labels import outlining, points_of
+from napari_ending.core.nuclei.labels import points_of
+from napari_ending.core.nuclei.matching import drawn_outline_at, nucleus_at, pair_up
 from napari_ending.core.runtime.progress import Progress, track
 
-_SAME_NUCLEUS_UM = 2.0
 _MAX_PAIRS = 30_000
 _MAP_RIDGE = 0.3
 _HEAD_RIDGE = 0.01
@@ -68,7 +68,7 @@ def carry_over(
             pairs += len(parts[-1].old)
     sample = _Sample(*map(np.concatenate, zip(*parts, strict=True)))
     memory = replace(model.memory, prototypes=_mapped(model.memory.prototypes, sample))
-    # The memory's nuclei stand in for the laboratories that the user has no slides from.
+    # Fitting on the remembered nuclei too keeps the heads right on tissue that the user lacks.
     sample = sample._replace(
         old=np.concatenate([sample.old, model.memory.prototypes]),
         new=np.concatenate([sample.new, memory.prototypes]),
@@ -83,16 +83,14 @@ def _compare(
         next(detector.detect(labelled_image.cached_slide, [tile]))[1]
         for detector in (before, after)
     )
-    in_old, in_new = outlines.pair_up(
-        old.xy, new.xy, _SAME_NUCLEUS_UM / labelled_image.cached_slide.slide.mpp
-    )
+    in_old, in_new = pair_up(old, new)
     alike = outlines.are_alike(*(outlines.areas(c.radii) for c in (old[in_old], new[in_new])))
     in_old, in_new = in_old[alike], in_new[alike]
     novel = new[np.setdiff1d(np.arange(len(new)), in_new)]
 
-    label = outlining(labelled_image.labels)(novel.xy)
+    label = drawn_outline_at(labelled_image.labels)(novel.xy)
     points = points_of(labelled_image.labels)
-    clicked = outlines.hit(points, novel.xy, novel.radii, 0)
+    clicked = nucleus_at(points, novel)
     label[clicked[clicked >= 0]] = np.flatnonzero(clicked >= 0)
     # The network was taught to find more only of the classes with labels.
     truth = np.tile(np.where(teacher.is_labelled, np.nan, 0), (len(novel), 1)).astype(np.float32)

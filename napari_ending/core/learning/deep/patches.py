@@ -21,7 +21,8 @@ from napari_ending.core.learning.quick.label_features import LabelFeatures
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND
-from napari_ending.core.nuclei.labels import Label, outlining, points_of
+from napari_ending.core.nuclei.labels import Label, points_of
+from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any
 from napari_ending.core.runtime.progress import Progress, track
 
 _CELL_PX = 256
@@ -147,8 +148,8 @@ class _Painter:
         for region in labelled_image.fully_labelled:
             (area,) = self._add(teacher.background(1), BACKGROUND, distilled=True)
             self._paint_shape(region.shape, area)
-        clicked = np.isin(found.xy @ (1, 1j), under.xy @ (1, 1j))
-        redrawn = outlining(labels)(found.xy) >= 0
+        clicked = holds_any(found, under.xy)
+        redrawn = drawn_outline_at(labels)(found.xy) >= 0
         self._paint_teacher(found[~clicked & ~redrawn])
         erased = self._add(teacher.background(int(redrawn.sum())), BACKGROUND, erased=True)
         self._paint_stars(found[redrawn], erased)

@@ -18,7 +18,8 @@ from napari_ending.core.inference.detector import Detector
 from napari_ending.core.model.memory import TISSUE_SAMPLE, Memory, nucleus_keys
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.classes import NOT_A_NUCLEUS
-from napari_ending.core.nuclei.labels import Label, Source, outlining, points_of, positions
+from napari_ending.core.nuclei.labels import Label, Source, points_of, positions
+from napari_ending.core.nuclei.matching import drawn_outline_at
 from napari_ending.core.nuclei.outlines import are_alike, areas
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, part, silent
@@ -134,7 +135,10 @@ def _settled(labelled_image: LabelledImage, found: Candidates) -> dict[int, str 
     ):
         return {}
     names = [*(label.name for label in labelled_image.labels), None]
-    keys, holders = nucleus_keys(found.prototypes), outlining(labelled_image.labels)(found.xy)
+    keys, holders = (
+        nucleus_keys(found.prototypes),
+        drawn_outline_at(labelled_image.labels)(found.xy),
+    )
     known = labelled_image.is_fully_labelled(found.xy) | (holders >= 0)
     return {key: names[i] for key, i in zip(keys[known].tolist(), holders[known], strict=True)}
 
