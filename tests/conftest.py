@@ -1,5 +1,7 @@
 """Tests run on the sample tissue and the bundled model, with no other data."""
 
+import multiprocessing
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -72,3 +74,13 @@ def label_folder(clicks, tmp_path):
     rows = "".join(f"{x},{y},{name}\n" for x, y, name in clicks)
     (folder / "tile.csv").write_text(f"x,y,class\n{rows}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def processes():
+    """Children start from a server that has already imported torch."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(
+        ["tests.core.test_durability", "tests.core.test_released_formats"]
+    )
+    return context

@@ -70,7 +70,7 @@ def _later_step(name, split, images, step, model, method):
 
     def learn(checkpoint):
         labelled_images = [
-            LabelledImage(i.cached_slide, i.outlines_of(step, split.rename)).completed()
+            LabelledImage(i.cached_slide, i.outlines_of(step, split.rename)).completed(step)
             for i in images
         ]
         with detecting(model.network) as detector:

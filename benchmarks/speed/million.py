@@ -14,7 +14,7 @@ from benchmarks.mosaics import mosaic
 from benchmarks.speed.clock import seconds
 from napari_ending import load_model
 from napari_ending.core.exchange.labelled_images import LabelledImage
-from napari_ending.core.exchange.results import export, result_paths
+from napari_ending.core.exchange.result_files import result_paths, write_result_files
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.tiling import TILE_PX, Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
@@ -75,7 +75,9 @@ def measure():
 
         def write():
             paths = result_paths(folder, "slide", slide, [])
-            export(stream_nuclei(detector, comparison.after, cached_slide()), paths, slide, "model")
+            write_result_files(
+                stream_nuclei(detector, comparison.after, cached_slide()), paths, slide, "model"
+            )
 
         labelled_images = [
             LabelledImage(

@@ -1,5 +1,6 @@
 """One function for each command. Each imports what it needs, so that `--help` is instant."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -149,6 +150,20 @@ def review(
             progress=progress,
         )
     typer.echo(f"Wrote {report}.")
+
+
+@app.command()
+def export(
+    project: Annotated[Path, Argument(help="A project's folder.")], output: OutputFolder
+) -> None:
+    """Write a project's current model, and its labels in a form that learn reads."""
+    with running() as progress:
+        from napari_ending.core.project.label_export import export_labels
+        from napari_ending.core.project.project import Project
+
+        with closing(Project(project)) as opened:
+            count = export_labels(opened.snapshot(), output, progress)
+    typer.echo(f"Wrote the model and {count:,} label(s) in {output}.")
 
 
 @app.command()

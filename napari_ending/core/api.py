@@ -59,12 +59,7 @@ def learn(
     images with a folder of label files named after them. `fully_labelled` says that in images
     with any labels, no nucleus of a class that is being taught lacks one.
     """
-    labelled_images = read_labelled_images(images, labels, mpp, progress)
-    if fully_labelled:
-        labelled_images = [
-            labelled_image.completed() if labelled_image.labels else labelled_image
-            for labelled_image in labelled_images
-        ]
+    labelled_images = read_labelled_images(images, labels, mpp, progress, fully_labelled)
     with detecting(model.network, device) as detector:
         if deep:
             return deep_step(detector, model, labelled_images, minutes=minutes, progress=progress)

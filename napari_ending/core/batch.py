@@ -1,21 +1,13 @@
-"""Predicting many images into one folder, here or on a Dask cluster, and resuming."""
+"""Predicting many images into one folder, here or on a Dask cluster."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ending.core.exchange.label_files import label_files_for, read_annotations
-from napari_ending.core.exchange.results import (
-    COUNTS,
-    INSTANCES,
-    check_overwrite,
-    export,
-    result_paths,
-)
-from napari_ending.core.exchange.tables import Summary, write_cohort_table
-from napari_ending.core.images.identity import image_digest, image_stamp
+from napari_ending.core.exchange.results import write_cohort_table, write_results
+from napari_ending.core.exchange.tables import Summary
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import PICTURE_SUFFIXES, TIFF_SUFFIXES, distinct_names
 from napari_ending.core.inference.cached_slide import CachedSlide
@@ -24,13 +16,11 @@ from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.regions import to_count
 from napari_ending.core.runtime.devices import Device, choose_device
-from napari_ending.core.runtime.digests import digest_of
-from napari_ending.core.runtime.errors import EndingError, plain_words
-from napari_ending.core.runtime.files import check_writable, replacing
+from napari_ending.core.runtime.errors import EndingError, as_skipped
+from napari_ending.core.runtime.files import check_writable
 from napari_ending.core.runtime.progress import Progress, part, silent, track
 from napari_ending.core.runtime.threads import in_parallel
 
-_RECORDS = ".finished"
 _SMALL_BYTES = 20_000_000
 
 
@@ -73,7 +63,7 @@ def predict_batch(
         outcomes.sort(key=lambda outcome: outcome.job.name)
     else:
         outcomes = list(_here(model, jobs, choose_device(device), progress))
-    write_cohort_table(folder, [result for _, result in outcomes if isinstance(result, Summary)])
+    write_cohort_table(folder)
     return outcomes
 
 
@@ -96,10 +86,8 @@ def _is_small(job: Job) -> bool:
 def run_job(job: Job, model: Model, device: str | Device, progress: Progress = silent) -> Outcome:
     try:
         return Outcome(job, _predict_to_files(job, model, device, progress))
-    except EndingError as error:
-        return Outcome(job, type(error)(str(error)))  # Without its traceback, which holds pixels.
-    except OSError as error:
-        return Outcome(job, EndingError(plain_words(error)))
+    except (EndingError, OSError) as error:
+        return Outcome(job, as_skipped(error))
 
 
 def _predict_to_files(job: Job, model: Model, device: str | Device, progress: Progress) -> Summary:
@@ -107,37 +95,12 @@ def _predict_to_files(job: Job, model: Model, device: str | Device, progress: Pr
     regions = to_count(read_annotations(job.region_files, slide).regions)
     if job.region_files and not regions:
         raise EndingError(f"{job.region_files[0]} holds no region of tissue.")
-    paths = result_paths(job.folder, job.name, slide, regions, job.masks)
-    shapes = [region.name + region.shape.wkb_hex for region in regions]
-    inputs = digest_of([model.id, image_stamp(job.image), str(slide.mpp), *paths, *shapes])
-    record = job.folder / _RECORDS / f"{job.name}.json"
-    origins = [digest_of([str(job.image.resolve())]), image_digest(job.image)]
-    ours: list[str] = []
-    with suppress(OSError, ValueError):
-        done = Summary.model_validate_json(record.read_bytes())
-        if done.inputs == inputs and all(path.exists() for path in paths.values()):
-            return done
-        if not {*origins} & {*done.origins} and any(path.exists() for path in paths.values()):
-            raise EndingError(
-                f"{job.folder} holds the results of another image called {job.name}, so "
-                f"{job.image} was not run. Use another folder, or name both in one command."
-            )
-        ours = done.files
-    check_overwrite(paths)
-
-    # Removed first, so that a run killed between two renames is never taken for finished.
-    record.unlink(missing_ok=True)
     with detecting(model.network, device) as detector:
         cached_slide = CachedSlide(slide, keeps=False)
         stream = stream_nuclei(detector, model, cached_slide, regions=regions, progress=progress)
-        summary = export(stream, paths, slide, model.id, regions)
-    for stale in {f"{job.name}{kind}" for kind in (INSTANCES, COUNTS)} - set(summary.files):
-        if stale in ours:
-            (job.folder / stale).unlink(missing_ok=True)
-    summary.inputs, summary.origins = inputs, origins
-    with replacing(record) as scratch:
-        scratch.write_text(summary.model_dump_json(), encoding="utf-8")
-    return summary
+        return write_results(
+            job.folder, job.name, slide, model.id, stream, regions=regions, masks=job.masks
+        )
 
 
 def _on_cluster(

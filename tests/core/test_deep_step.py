@@ -16,6 +16,7 @@ from napari_ending.core.inference.detector import detecting
 from napari_ending.core.learning.deep.method import Method
 from napari_ending.core.learning.deep.step import deep_step
 from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.model.file import BUNDLED_MODEL
 from napari_ending.core.nuclei.channels import BACKGROUND
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.matching import nucleus_at
@@ -81,8 +82,8 @@ def test_quick_deep_quick_forgets_nothing(taught, deep, patch):
 
 
 def test_the_starting_model_is_untouched(taught, deep):
-    fresh = ending.load_model().network.for_classes(3).state_dict()["decoder.output.weight"]
-    assert taught.network.decoder.output.weight.equal(fresh)
+    from_disk = ending.load_model(BUNDLED_MODEL).network.state_dict()
+    assert all(t.equal(from_disk[name]) for name, t in taught.network.state_dict().items())
     assert deep.network.fingerprint != taught.network.fingerprint
 
 

@@ -1,6 +1,5 @@
 """Real processes, really killed, and really out of room."""
 
-import multiprocessing
 import os
 import random
 import signal
@@ -22,14 +21,6 @@ from napari_ending.core.project.project import Project
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX processes and limits")
 
 _NOBODY = 65534
-
-
-@pytest.fixture(scope="module")
-def processes():
-    """Children start from a server that has already imported torch."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__])
-    return context
 
 
 def make_project(folder, model, tile):

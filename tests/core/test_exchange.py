@@ -13,13 +13,13 @@ from PIL import Image
 import napari_ending as ending
 from napari_ending.core.exchange.label_files import label_files_for, read_annotations
 from napari_ending.core.exchange.point_table import read_point_table
-from napari_ending.core.exchange.results import (
+from napari_ending.core.exchange.result_files import (
     COUNTS,
     GEOJSON,
     INSTANCES,
     TABLE,
-    export,
     result_paths,
+    write_result_files,
 )
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference.cached_slide import CachedSlide
@@ -198,7 +198,7 @@ def test_real_results_import_whole_and_are_never_scored_as_labels(
     model, slide, patch, patch_nuclei, tmp_path
 ):
     paths = result_paths(tmp_path, "a", slide, [])
-    export([patch_nuclei], paths, slide, model.id)
+    write_result_files([patch_nuclei], paths, slide, model.id)
     assert patch_nuclei.outlines.min() > -2
     for kind in (TABLE, GEOJSON):
         marks = read_annotations([paths[kind]], slide).marks
@@ -234,7 +234,7 @@ def test_every_file_has_the_same_nuclei_and_says_which_are_labels(
     paths = result_paths(tmp_path, "a", slide, regions)
     with detecting(model.network, "cpu") as detector:
         stream = stream_nuclei(detector, model, CachedSlide(slide), regions=regions, labels=labels)
-        export(stream, paths, slide, model.id, regions)
+        write_result_files(stream, paths, slide, model.id, regions)
 
     table, counts = read_csv(paths[TABLE]), read_csv(paths[COUNTS])
     document, ids = json.loads(paths[GEOJSON].read_text()), tifffile.imread(paths[INSTANCES])
@@ -271,7 +271,7 @@ def test_export_then_import_gives_the_same_nuclei(
         mpp=0.5,
     )
     paths = result_paths(tmp_path_factory.mktemp("out"), "a", slide, [])
-    export([nuclei[:3], nuclei[3:]], paths, slide, "m1")
+    write_result_files([nuclei[:3], nuclei[3:]], paths, slide, "m1")
     for kind in (TABLE, GEOJSON):
         marks = read_annotations([paths[kind]], slide).marks
         assert [mark.name for mark in marks] == [name] * count

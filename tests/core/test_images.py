@@ -13,6 +13,7 @@ from PIL import Image
 from shapely import box
 
 import napari_ending as ending
+from napari_ending.core.images import samples
 from napari_ending.core.images.identity import image_digest, image_stamp
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import distinct_names, find_images
@@ -339,3 +340,19 @@ def test_no_two_images_share_a_name(parts):
 def test_floats_a_little_over_one_are_clipped(patch):
     bright = patch / np.float32(patch.max() / 1.04)
     assert np.abs(np.asarray(open_slide(bright).levels[0]) - 255 * bright.clip(0, 1)).max() < 1
+
+
+def test_only_the_sample_tiles_themselves_have_an_estimated_pixel_size(
+    patch, tmp_path, monkeypatch
+):
+    for name, path in {"FOLDER": tmp_path, "NEST": tmp_path / "nest.png"}.items():
+        monkeypatch.setattr(samples, name, path)
+    Image.fromarray(patch).save(tmp_path / "nest.png")
+    assert open_slide(tmp_path / "nest.png").mpp == 0.25
+    assert open_slide(write_pyramid(tmp_path / "mine.ome.tif", patch, mpp=0.5)).mpp == 0.5
+
+
+def test_an_image_has_one_key_however_it_is_stored(patch, tile, tmp_path):
+    tifffile.imwrite(tmp_path / "deep.tif", patch.astype(np.uint16) * 257, photometric="rgb")
+    assert len({open_slide(image).key for image in (patch, tile, tmp_path / "deep.tif")}) == 1
+    assert open_slide(patch[::-1]).key != open_slide(patch).key

@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -35,3 +36,14 @@ def test_stopping_early_leaves_the_rest_undone():
     next(results)
     results.close()
     assert len(started) <= 4
+
+
+def test_a_thread_that_first_uses_torch_meanwhile_has_every_core():
+    together = threading.Barrier(2, timeout=30)
+
+    def work(item):
+        together.wait()
+        with ThreadPoolExecutor(1) as newcomer:
+            return newcomer.submit(torch.get_num_threads).result()
+
+    assert list(in_parallel(work, range(2))) == [2, 2]

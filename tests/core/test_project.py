@@ -1,5 +1,6 @@
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -8,15 +9,18 @@ import shapely
 from PIL import Image
 
 import napari_ending as ending
+from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.labels import Label, Source
-from napari_ending.core.nuclei.regions import Region
+from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
 from napari_ending.core.project import recent_projects
 from napari_ending.core.project.cache import PrototypeCache
 from napari_ending.core.project.images import ImageEntry, ImageUnavailable
+from napari_ending.core.project.importing import import_annotations
 from napari_ending.core.project.labels import Edit
 from napari_ending.core.project.project import Project
+from napari_ending.core.runtime.progress import silent
 
 
 @pytest.fixture
@@ -38,18 +42,23 @@ def cached_slide(project):
     return project.images.cached_slide(project.images.all()[0])
 
 
+def imported(project, labels, progress=silent):
+    marks = [Mark(label.x, label.y, label.name) for label in labels]
+    return import_annotations(project, {1: Annotations(marks)}, progress)[1].labels
+
+
 def cached_tiles(project):
     with detecting(project.model.network, "cpu") as detector:
         return detector.cached_tiles(cached_slide(project))
 
 
 def test_everything_is_there_after_reopening(project, taught):
-    project.edit_regions(1, [Region("a", shapely.box(0, 0, 9, 9))])
+    project.regions.edit(1, [Region("a", shapely.box(0, 0, 9, 9))])
     step(project)
-    labels, regions = project.labels.on(1), project.regions(1)
+    labels, regions = project.labels.on(1), project.regions.on(1)
     project.close()
     with closing(Project(project.folder)) as again:
-        assert (again.labels.on(1), again.regions(1)) == (labels, regions)
+        assert (again.labels.on(1), again.regions.on(1)) == (labels, regions)
         assert again.model.id == taught.id
         assert not again.has_unlearnt_labels
         assert cached_tiles(again)
@@ -112,10 +121,10 @@ def test_merging_or_removing_a_class_loses_no_label(project):
 
 def test_importing_again_brings_back_what_was_undone_but_not_what_was_deleted(project):
     labels = [Label(1, 2, "a", Source.IMPORT), Label(3, 4, "a", Source.IMPORT)]
-    deleted, undone = project.import_annotations(1, labels, []).added
+    deleted, undone = imported(project, labels).added
     project.labels.apply(Edit([], [deleted]))
     project.labels.apply(Edit([], [undone]), rejecting=False)
-    project.import_annotations(1, labels, [])
+    imported(project, labels)
     assert [label[:2] for label in project.labels.on(1) if label.name == "a"] == [(3, 4)]
     assert project.labels.on(1)[-1].source == Source.CLICK, "a click outranks any import"
 
@@ -145,8 +154,8 @@ def test_an_image_that_is_gone_can_be_taken_out_and_put_back(project, tile):
 
 def test_importing_twice_adds_nothing(project):
     labels = [Label(1, 2, "a"), Label(3, 4, "b")]
-    assert len(project.import_annotations(1, labels, []).added) == 2
-    assert project.import_annotations(1, [*labels, Label(3, 4, "B ")], []) == Edit([], [])
+    assert len(imported(project, labels).added) == 2
+    assert imported(project, [*labels, Label(3, 4, "B ")]) == Edit([], [])
 
 
 @pytest.mark.parametrize("with_images", [True, False])
@@ -249,3 +258,50 @@ def test_a_snapshot_keeps_the_labels_of_its_moment(project):
     project.add_labels(1, [Label(5, 5, "late")], replacing=[labels[0].id])
     project.images.remove(project.images.all()[0])
     assert list(snapshot.labels.values()) == [labels]
+
+
+def test_a_class_brought_back_while_a_step_runs_keeps_its_new_labels(project):
+    step(project)
+    project.retire_class(project.classes[2], into=project.classes[1])
+    snapshot = project.snapshot()
+    project.add_labels(1, [Label(5, 5, "lymphocyte")])
+    with detecting(snapshot.model.network, "cpu") as detector:
+        project.add_step(snapshot, snapshot.learn(detector))
+    assert project.labels.tally() == {"lymphocyte": 21}
+    assert project.has_unlearnt_labels
+
+
+@pytest.mark.parametrize(("into", "tally"), [(1, {"stromal": 20}), (None, {})])
+def test_another_model_brings_back_no_retired_class(project, model, into, tally):
+    step(project)
+    project.retire_class(project.classes[2], into and project.classes[into])
+    project.use_model(model)
+    assert project.labels.tally() == tally
+
+
+def test_the_project_can_be_read_during_an_import_and_a_cancelled_one_leaves_nothing(project):
+    seen = []
+
+    def read_from_another_thread(activity, fraction):
+        with ThreadPoolExecutor(1) as window:
+            seen.append(window.submit(project.labels.tally).result(timeout=10)["many"])
+        if seen[-1] > 2000:
+            raise ending.Cancelled
+
+    labels = [Label(n / 20, 9, "many") for n in range(5000)]
+    with pytest.raises(ending.Cancelled):
+        imported(project, labels, read_from_another_thread)
+    assert 0 < seen[1] < 5000
+    assert project.labels.tally() == {"lymphocyte": 20}
+    assert len(imported(project, labels).added) == 5000
+
+
+def test_a_fully_labelled_region_keeps_its_classes_through_renames_and_merges(project):
+    step(project)
+    box = shapely.box(0, 0, 99, 99)
+    project.regions.edit(1, [Region(FULLY_LABELLED, box, frozenset(["lymphocyte"]))])
+    project.add_labels(1, [Label(5, 5, "later")])
+    project.restyle_class(project.classes[2], "T cell", "#445566")
+    assert project.regions.on(1)[0].classes == {"T cell"}
+    project.retire_class(project.classes[3], into=project.classes[2])
+    assert not project.regions.on(1)[0].classes, "the merged class has members without labels"

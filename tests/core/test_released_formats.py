@@ -5,8 +5,13 @@ files hold the first bundled network, and `recorded.json` has what the release t
 predicted, in float32. All their labels are model-labelled nuclei of the sample tissue.
 """
 
+import itertools
 import json
+import os
 import shutil
+import signal
+import sqlite3
+import sys
 import tarfile
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +21,7 @@ import pytest
 
 import napari_ending as ending
 from napari_ending.core.inference.detector import detecting
+from napari_ending.core.project.database import Database
 from napari_ending.core.project.project import Project
 from napari_ending.core.runtime.devices import Device
 
@@ -73,7 +79,7 @@ def test_a_project_has_its_labels_outlines_regions_merge_and_versions(old_projec
             labels = project.labels.on(entry.id)
             rows = [[n.x, n.y, n.name, n.outline.area if n.outline else None] for n in labels]
             assert rows == recorded["labels"][entry.name]
-        regions = [(r.name, r.shape.area) for image in (1, 2) for r in project.regions(image)]
+        regions = [(r.name, r.shape.area) for image in (1, 2) for r in project.regions.on(image)]
         assert regions == [("fully labelled", 60 * 60), ("left", 112 * 192)]
         assert project.labels.tally() == recorded["tally"]
         assert project.versions.current.number == recorded["current"]
@@ -94,8 +100,58 @@ def test_a_project_on_another_encoder(tmp_path):
         assert [project.versions.model(n).id for n in (1, 2)] == ["m0c8d2cf5dba", "m9c4d2a65cfa"]
         assert project.labels.tally() == {"lymphocyte": 10}
         assert len(project.labels.deleted_ids()) == 1
-        assert [(r.name, r.shape.area) for r in project.regions(1)] == [("left", 80 * 128)]
+        assert [(r.name, r.shape.area) for r in project.regions.on(1)] == [("left", 80 * 128)]
         assert not project.has_unlearnt_labels
         snapshot = project.snapshot()
         with detecting(snapshot.model.network) as detector:
             assert len(snapshot.learn(detector).memory.labelled) == 10
+
+
+def dump(file):
+    with closing(sqlite3.connect(file)) as connection:
+        return [*connection.iterdump(), connection.execute("PRAGMA user_version").fetchone()]
+
+
+def test_a_project_is_copied_and_then_has_the_tables_of_a_new_one(old_project, model, tmp_path):
+    def columns(folder):
+        with closing(sqlite3.connect(folder / "project.sqlite")) as connection:
+            query = "SELECT m.name, p.* FROM sqlite_master m, pragma_table_info(m.name) p"
+            return sorted(connection.execute(query))
+
+    before = dump(old_project / "project.sqlite")
+    with closing(Project(old_project)) as project:
+        assert project.regions.on(1)[0].classes == {"epithelial", "fibroblast", "lymphocyte"}
+    Project(tmp_path / "new", model).close()
+    assert dump(old_project / "project.format-1.sqlite") == before
+    assert columns(old_project) == columns(tmp_path / "new")
+
+
+def open_and_die(folder, statements):
+    """Open a project, and be killed before the SQL statement of that number."""
+    rows, remaining = Database.rows, [statements]
+
+    def counted(*arguments):
+        remaining[0] -= 1
+        if not remaining[0]:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return rows(*arguments)
+
+    Database.rows = counted
+    Project(folder)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_a_kill_at_any_point_of_a_migration_loses_nothing(processes, tmp_path):
+    before = dump(shutil.copy(FORMAT_1 / "project" / "project.sqlite", tmp_path))
+    for statements in itertools.count(1):
+        folder = shutil.copytree(FORMAT_1 / "project", tmp_path / str(statements))
+        child = processes.Process(target=open_and_die, args=(folder, statements))
+        child.start()
+        child.join()
+        with closing(Project(folder)) as project:
+            assert project.labels.tally() == {"lymphocyte": 10}
+            assert (len(project.regions.on(1)), len(project.versions.all())) == (1, 2)
+        assert dump(folder / "project.format-1.sqlite") == before
+        if child.exitcode != -signal.SIGKILL:
+            break
+    assert (child.exitcode, statements > 15) == (0, True)

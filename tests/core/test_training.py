@@ -100,7 +100,10 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(recipe, tmp_path):
 def test_an_encoder_that_puts_channels_last_can_be_trained(recipe, patch):
     path = recipe(steps=1)
     path.write_text(path.read_text().replace("test_convnext", "test_mambaout"))
-    ending.predict(ending.train(path, device="cpu"), patch[:64, :96], mpp=0.5)
+    network = ending.train(path, device="cpu").network
+    features = network(torch.tensor(patch[None, :64, :96]).permute(0, 3, 1, 2).float()).features
+    levels = zip(network.backbone.widths, network.backbone.strides, strict=True)
+    assert [f.shape[1:] for f in features[:4]] == [(w, 64 // n, 96 // n) for w, n in levels]
 
 
 def test_points_are_given_the_outlines_that_a_model_finds(recipe):

@@ -53,13 +53,14 @@ class User:
         QTest.keyClick(self.surface, key, modifiers)
         self.settle()
 
-    def menu(self, button, text):
+    def menu(self, button, text, settle=True):
         button.menu().aboutToShow.emit()
-        self.trigger(button.menu(), text)
+        self.trigger(button.menu(), text, settle)
 
-    def trigger(self, menu, text):
+    def trigger(self, menu, text, settle=True):
         next(action for action in menu.actions() if action.text().startswith(text)).trigger()
-        self.settle()
+        if settle:
+            self.settle()
 
     def will_pick(self, path):
         """The answer to the next file dialog."""

@@ -70,13 +70,13 @@ def test_the_model_s_outlines_can_be_split_and_deleted(artist, patch_nuclei):
     assert artist.app.pen.tool == Tool.CLICK
 
 
-def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot):
+def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot, tmp_path):
     page, learning, start = artist.widget.deep, artist.widget.learning, artist.project.model
     for x in range(40, 290, 50):
         labels = draw(artist, Tool.OUTLINE, *circle(x, 120))
     artist.press(page.complete)
     artist.drag((10, 90), (300, 150))
-    assert [region.is_fully_labelled for region in artist.app.image_list.regions] == [True]
+    assert [region.classes for region in artist.app.image_list.regions] == [{"cell"}]
     artist.press(learning.learn)
     assert "Try a deep step" in artist.widget.banner.next_step.text()
     quick = artist.project.model
@@ -85,6 +85,10 @@ def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot):
     artist.press(page.start, settle=False)
     qtbot.waitUntil(lambda: len(artist.app.learning.losses) > 2, timeout=60_000)
     assert not page.plot.grab().isNull()
+    artist.will_pick(tmp_path / "named")
+    for entry in ("Save as", "New"):
+        artist.menu(artist.widget.project.menu, entry, settle=False)
+        assert "Wait for the work" in artist.notice and artist.app.opened.jobs.task.busy
     artist.press(learning.cancel)
     assert artist.project.model.id == quick.id
 

@@ -133,6 +133,7 @@ def test_an_import_cancelled_too_late_is_shown_and_can_be_undone(user, qtbot, ti
     deadline = time.monotonic() + 30
     while not user.project.labels.tally() and time.monotonic() < deadline:
         time.sleep(0.01)  # No events are handled, so the window has yet to hear of it.
+    user.app.opened.jobs.task._thread.submit(int).result()
     user.press(user.widget.learning.cancel)
     qtbot.waitUntil(lambda: user.notice.startswith("Imported 20"))
     assert user.dots() > 15

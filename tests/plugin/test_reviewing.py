@@ -61,7 +61,7 @@ def test_changes_only_the_heat_map_and_side_by_side(teacher):
     assert user.widget.canvas.second is None
 
 
-def test_each_way_of_asking(teacher):
+def test_each_way_of_asking(teacher, patch_nuclei):
     user, ask, gallery = teacher, teacher.widget.ask, teacher.app.gallery
     user.press(ask.questions)
     asked = gallery.question_set
@@ -81,8 +81,13 @@ def test_each_way_of_asking(teacher):
 
     user.press(ask.alike)
     assert "Are these lymphocyte too?" in user.widget.gallery.title.text()
+    tumour = patch_nuclei[patch_nuclei.classes == "epithelial"]
+    mistake = tumour.xy[tumour.confidence.argmax()]
+    user.click(*mistake)
     user.press(ask.second_look)
-    assert "disagrees" in user.notice + user.widget.gallery.title.text()
+    first = gallery.question_set.questions[0]
+    assert first.caption == "You: lymphocyte\nModel: epithelial"
+    assert first.spot.xy == pytest.approx(mistake)
     user.app.history.go_to(1)
     user.press(ask.new_types)
     assert gallery.question_set.questions[0].caption.startswith("Group A")
@@ -123,6 +128,8 @@ def test_history_class_edits_and_exports(teacher, tmp_path, monkeypatch):
     user.will_pick(tmp_path / "out")
     user.press(widget.export.report)
     user.press(widget.export.this_image)
+    user.press(widget.export.labels)
+    assert "12 label(s)" in user.notice and (tmp_path / "out/labels/tile.geojson").exists()
     rows = read_csv(tmp_path / "out" / "tile.nuclei.csv")
     assert [row["class"] for row in rows if row["source"] == "label"] == ["T cell"] * 12
     assert json.loads((tmp_path / "out" / "report.json").read_text())["changes"]["taken"] > 20

@@ -199,7 +199,7 @@ def test_an_imported_region_keeps_its_hole_when_it_is_moved_or_reshaped(user, ti
     assert reshaped.shape.interiors[0].bounds == pytest.approx(moved.shape.interiors[0].bounds)
 
     unseen = Region("stroma", shapely.box(0, 0, 9, 9))
-    user.project.import_annotations(1, [], [unseen])  # As a worker does, before the window hears.
+    user.project.regions.edit(1, [unseen])  # As a worker does, before the window hears.
     layer.selected_data = {0}
     layer.remove_selected()
     assert user.app.image_list.regions == [unseen]

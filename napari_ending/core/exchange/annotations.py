@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ class Annotations:
         title: str | None = None,
         predicted: bool = False,
         detected: bool = False,
+        complete_for: Iterable[str] = (),
     ) -> None:
         """A nucleus of class `name` or, if too wide for one and not `detected` as one, a region."""
         if shape.is_empty or not all(map(math.isfinite, shape.bounds)):
@@ -57,7 +59,7 @@ class Annotations:
             return
         left, top, right, bottom = shape.bounds
         if FULLY_LABELLED in map(class_key, (name, str(title))):
-            self.regions.append(Region(FULLY_LABELLED, shape))
+            self.regions.append(Region(FULLY_LABELLED, shape, frozenset(complete_for)))
             return
         if not detected and width_um(shape, slide.mpp) > MAX_NUCLEUS_UM:
             self.regions.append(Region(str(title or name or "region"), shape))

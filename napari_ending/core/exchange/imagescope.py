@@ -1,5 +1,6 @@
 """Aperio ImageScope's XML, as ImageScope and the MoNuSAC data set write it."""
 
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -7,7 +8,6 @@ import shapely
 
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.nuclei.regions import Region
 
 _ELLIPSE, _ARROW, _RULER = "2", "3", "4"
 
@@ -43,7 +43,9 @@ def _read_layer(layer: ElementTree.Element, slide: Slide) -> Annotations:
             found.add_outline(shape, name, slide)
     if excluded:
         holes = shapely.union_all(excluded)
-        found.regions = [Region(name, shape.difference(holes)) for name, shape in found.regions]
+        found.regions = [
+            replace(region, shape=region.shape.difference(holes)) for region in found.regions
+        ]
     return found
 
 

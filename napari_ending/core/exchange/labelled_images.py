@@ -5,17 +5,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from napari_ending.core.exchange.label_files import as_labels, label_files_for, read_annotations
 from napari_ending.core.images.opening import ImageLike, open_slide
 from napari_ending.core.images.paths import find_images
+from napari_ending.core.images.slide import Slide
 from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.nuclei.classes import class_key
 from napari_ending.core.nuclei.labels import Label
-from napari_ending.core.nuclei.outlines import Floats
-from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region, in_any
+from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, silent, track
 
@@ -25,17 +24,25 @@ Clicks = Iterable[tuple[float, float, str]]
 
 
 class LabelledImage(NamedTuple):
+    """An image with what people have said of it, which may be nothing."""
+
     cached_slide: CachedSlide
     labels: Sequence[Label]
     fully_labelled: Sequence[Region] = ()
 
-    def completed(self) -> "LabelledImage":
-        """The same, with the whole image marked as fully labelled."""
-        whole = shapely.box(0, 0, *self.cached_slide.slide.size)
-        return self._replace(fully_labelled=[Region(FULLY_LABELLED, whole)])
+    @property
+    def slide(self) -> Slide:
+        return self.cached_slide.slide
 
-    def is_fully_labelled(self, xy: Floats) -> NDArray[np.bool_]:
-        return in_any(self.fully_labelled, xy)
+    def completed(self, names: Iterable[str]) -> "LabelledImage":
+        """The same, with the whole image marked as fully labelled for these classes."""
+        whole = Region(FULLY_LABELLED, shapely.box(0, 0, *self.slide.size))
+        return self._replace(fully_labelled=[*self.fully_labelled, whole.or_complete_for(names)])
+
+    def regions_complete_for(self, names: Iterable[str]) -> list[Region]:
+        """The fully labelled regions that speak for every one of these classes."""
+        keys = set(map(class_key, names))
+        return [r for r in self.fully_labelled if keys <= set(map(class_key, r.classes))]
 
 
 def read_labelled_images(
@@ -43,32 +50,53 @@ def read_labelled_images(
     labels: str | Path | Clicks | None,
     mpp: float | None,
     progress: Progress = silent,
+    fully_labelled: bool = False,
 ) -> list[LabelledImage]:
+    """With `fully_labelled`, each image that has labels is complete for every labelled class."""
     paths = [images] if isinstance(images, str | Path) else images
-    if isinstance(paths, list | tuple):
-        sources: list[ImageLike] = [*find_images(paths)]
-    else:
-        sources = [images]
-    if labels is None:
-        files: list[list[Path]] = [[] for _ in sources]
-    elif isinstance(labels, str | Path) and not Path(labels).is_file():
-        if not all(isinstance(source, Path) for source in sources):
-            raise EndingError(f"{labels} is not a label file.")
-        files = label_files_for(list(map(Path, sources)), Path(labels))  # type: ignore[arg-type]
-    elif len(sources) > 1:
-        raise EndingError("Several images need a folder of label files, named after them.")
-    elif isinstance(labels, str | Path):
-        files = [[Path(labels)]]
+    sources: list[ImageLike] = (
+        [*find_images(paths)] if isinstance(paths, list | tuple) else [images]
+    )
+    if labels is None or isinstance(labels, str | Path):
+        pairs = list(zip(sources, _label_files(sources, labels), strict=True))
+        read = [
+            _read(source, files, mpp) for source, files in track(pairs, "Reading labels", progress)
+        ]
     else:
         clicks = [Label(float(x), float(y), str(name)) for x, y, name in labels]
-        return [LabelledImage(CachedSlide(open_slide(sources[0], mpp)), clicks)]
+        read = [LabelledImage(CachedSlide(open_slide(_only(sources), mpp)), clicks)]
 
-    labelled_images = []
-    for source, own in track(list(zip(sources, files, strict=True)), "Reading labels", progress):
-        slide = open_slide(source, mpp)
-        annotations = read_annotations(own, slide)
-        complete = [region for region in annotations.regions if region.is_fully_labelled]
-        if count := len(annotations.regions) - len(complete):
-            logger.warning(f"{slide.name}: skipped {count} outline(s) too wide for a nucleus.")
-        labelled_images.append(LabelledImage(CachedSlide(slide), as_labels(annotations), complete))
-    return labelled_images
+    names = {label.name for image in read for label in image.labels}
+    result = []
+    for image in read:
+        regions = [region.or_complete_for(names) for region in image.fully_labelled]
+        image = image._replace(fully_labelled=regions)
+        result.append(image.completed(names) if fully_labelled and image.labels else image)
+    return result
+
+
+def _label_files(sources: list[ImageLike], labels: str | Path | None) -> list[list[Path]]:
+    if labels is None:
+        return [[] for _ in sources]
+    if Path(labels).is_file():
+        _only(sources)
+        return [[Path(labels)]]
+    paths = [source for source in sources if isinstance(source, Path)]
+    if not paths:
+        raise EndingError(f"{labels} is not a label file.")
+    return label_files_for(paths, Path(labels))
+
+
+def _only(sources: list[ImageLike]) -> ImageLike:
+    if len(sources) > 1:
+        raise EndingError("Several images need a folder of label files, named after them.")
+    return sources[0]
+
+
+def _read(source: ImageLike, files: list[Path], mpp: float | None) -> LabelledImage:
+    slide = open_slide(source, mpp)
+    annotations = read_annotations(files, slide)
+    complete = [region for region in annotations.regions if region.is_fully_labelled]
+    if count := len(annotations.regions) - len(complete):
+        logger.warning(f"{slide.name}: skipped {count} outline(s) too wide for a nucleus.")
+    return LabelledImage(CachedSlide(slide), as_labels(annotations), complete)

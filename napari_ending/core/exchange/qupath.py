@@ -4,7 +4,7 @@ QuPath measures from the corner of a slide's scanned area, where the slide decla
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -18,11 +18,15 @@ from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.outlines import RAYS
+from napari_ending.core.nuclei.regions import Region
 
 _NUCLEI = {"cell", "detection", "pathcellobject", "pathdetectionobject"}
 _NOT_NUCLEI = {"tile", "pathtileobject", "tmacore", "tma_core", "tmacoreobject"}
 _OPENING = '{"type":"FeatureCollection","napari-ending":'
+_LABELS_MEMBER = "napari-ending-labels"
+_COMPLETE_FOR = "completeFor"
 _FEATURE = (
     '{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[[%s]]]},'
     '"properties":{"objectType":"detection","classification":%s,'
@@ -32,14 +36,17 @@ _FEATURE = (
 
 def read_geojson(path: Path, slide: Slide) -> Annotations:
     annotations = Annotations()
-    for feature in _features(json.loads(path.read_bytes())):
+    document = json.loads(path.read_bytes())
+    ours = document.get(_LABELS_MEMBER, {}) if isinstance(document, dict) else {}
+    origin = ours.get("origin", slide.scanned_origin)
+    for feature in _features(document):
         properties = feature.get("properties") or {}
         geometry = feature.get("nucleusGeometry") or feature.get("geometry")
         kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
         if not geometry:
             annotations.skipped["without a shape"] += 1
             continue
-        figure = translate(shape(geometry), *slide.scanned_origin)
+        figure = translate(shape(geometry), *origin)
         name = _class_name(properties.get("classification"))
         if shapely.get_dimensions(figure) == 0:
             for x, y in shapely.get_coordinates(figure).tolist():
@@ -50,7 +57,13 @@ def read_geojson(path: Path, slide: Slide) -> Annotations:
             measurements = properties.get("measurements")
             predicted = isinstance(measurements, dict) and measurements.get("labelled") == 0
             annotations.add_outline(
-                figure, name, slide, properties.get("name"), predicted, str(kind).lower() in _NUCLEI
+                figure,
+                name,
+                slide,
+                title=properties.get("name"),
+                predicted=predicted,
+                detected=str(kind).lower() in _NUCLEI,
+                complete_for=properties.get(_COMPLETE_FOR, ()),
             )
     return annotations
 
@@ -90,7 +103,7 @@ class GeoJSONWriter:
     def write(self, first_id: int, nuclei: Nuclei) -> None:
         if not len(nuclei):
             return
-        classes = [_classification(c) for c in nuclei.channels]
+        classes = [json.dumps(_classification(c), separators=(",", ":")) for c in nuclei.channels]
         rings = nuclei.outlines[:, np.arange(RAYS + 1) % RAYS] - self._origin
         # Printing the vertices is most of the work, so all are printed in one call and cut apart.
         text = orjson.dumps(np.ascontiguousarray(rings.round(2)), option=orjson.OPT_SERIALIZE_NUMPY)
@@ -109,7 +122,38 @@ class GeoJSONWriter:
         self._file.write("\n]}\n")
 
 
-def _classification(nucleus_class: NucleusClass) -> str:
+def labels_as_geojson(
+    labels: Sequence[Label],
+    regions: Sequence[Region],
+    classes: Sequence[NucleusClass],
+    origin: tuple[int, int],
+) -> bytes:
+    """A feature for each label and each fully labelled region, measured from `origin`."""
+    classifications = {c.name: _classification(c) for c in classes}
+    shapes = [label.outline or shapely.Point(label.x, label.y) for label in labels]
+    properties: list[dict[str, Any]] = [
+        {
+            "objectType": "detection" if label.outline else "annotation",
+            "classification": classifications[label.name],
+        }
+        for label in labels
+    ]
+    for region in regions:
+        shapes.append(region.shape)
+        properties.append(
+            {"objectType": "annotation", "name": region.name, _COMPLETE_FOR: sorted(region.classes)}
+        )
+    geometries = shapely.to_geojson(shapely.transform(shapes, lambda xy: xy - origin))
+    features = [
+        {"type": "Feature", "geometry": orjson.Fragment(geometry), "properties": own}
+        for geometry, own in zip(geometries, properties, strict=True)
+    ]
+    return orjson.dumps(
+        {"type": "FeatureCollection", _LABELS_MEMBER: {"origin": origin}, "features": features}
+    )
+
+
+def _classification(nucleus_class: NucleusClass) -> dict[str, Any]:
     names = nucleus_class.name.split(": ")
     named = {"names": names} if len(names) > 1 else {"name": names[0]}
-    return json.dumps({**named, "color": nucleus_class.rgb}, separators=(",", ":"))
+    return {**named, "color": nucleus_class.rgb}

@@ -1,89 +1,123 @@
-"""Writing one image's results. Every file is fed from one stream, so their totals agree."""
+"""A folder of results, as both `predict` and the plugin write it: what stays, and what is replaced.
 
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import ExitStack
+Each finished image has a record in `.finished/`, which says what its files were made from.
+"""
+
+import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TextIO
 
-from napari_ending.core.exchange.masks import write_instances
-from napari_ending.core.exchange.qupath import GeoJSONWriter, is_our_geojson
-from napari_ending.core.exchange.tables import (
-    ENCODING,
-    NucleusTableWriter,
-    Summary,
-    Tally,
-    write_counts,
+from napari_ending.core.exchange.qupath import is_our_geojson
+from napari_ending.core.exchange.result_files import (
+    COUNTS,
+    GEOJSON,
+    INSTANCES,
+    result_paths,
+    write_result_files,
 )
-from napari_ending.core.images.paths import INSTANCES_SUFFIX
+from napari_ending.core.exchange.tables import ENCODING, Summary, is_count_table, write_counts
+from napari_ending.core.images.identity import image_digest, image_stamp
+from napari_ending.core.images.paths import natural_order
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.regions import Region
+from napari_ending.core.runtime.digests import digest_of
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.files import replacing
 
-TABLE, GEOJSON, INSTANCES, COUNTS = ".nuclei.csv", ".geojson", INSTANCES_SUFFIX, ".counts.csv"
+_RECORDS = ".finished"
+_COHORT_TABLE = "cohort.csv"
 
-_TILE_MAX_PX = 25_000_000
-
-
-def result_paths(
-    folder: Path, name: str, slide: Slide, regions: Collection[Region], masks: bool = False
-) -> dict[str, Path]:
-    """The usual files. A slide's instance map, which is large, is written only with `masks`."""
-    is_tile = slide.size[0] * slide.size[1] <= _TILE_MAX_PX
-    kinds = [TABLE, GEOJSON] + [INSTANCES] * (masks or is_tile) + [COUNTS] * bool(regions)
-    return {kind: folder / f"{name}{kind}" for kind in kinds}
+logger = logging.getLogger(__name__)
 
 
-def check_overwrite(paths: dict[str, Path]) -> None:
-    """Labels are also called NAME.geojson, and results must never take their place."""
-    path = paths[GEOJSON]
-    if path.exists() and not is_our_geojson(path):
-        raise EndingError(f"{path} is not an earlier result, so it was kept. Use another folder.")
-
-
-def export(
-    stream: Iterable[Nuclei],
-    paths: dict[str, Path],
+def write_results(
+    folder: Path,
+    name: str,
     slide: Slide,
     model_id: str,
+    stream: Iterable[Nuclei],
+    *,
     regions: Sequence[Region] = (),
+    labels: Sequence[Label] = (),
+    masks: bool = False,
 ) -> Summary:
-    """Write the kinds of file that `paths` names. None appears until all are complete."""
-    everything = Tally()
-    by_region = [Tally(region=region.name, area_mm2=region.area_mm2(slide)) for region in regions]
-    first_kind, first_path = next(iter(paths.items()))
-    summary = Summary(
-        image=first_path.name.removesuffix(first_kind),
-        model=model_id,
-        mpp=slide.mpp,
-        pixel_size=str(slide.pixel_size),
-        files=[path.name for path in paths.values()],
-        tallies=[everything, *by_region],
-    )
-    with ExitStack() as renames, ExitStack() as files:
-        scratch = {kind: renames.enter_context(replacing(path)) for kind, path in paths.items()}
+    """Write one image's files, unless the same ones are already there.
 
-        def text(kind: str, encoding: str) -> TextIO:
-            return files.enter_context(scratch[kind].open("w", encoding=encoding, newline=""))
+    `stream` gives the nuclei of `slide` under that model, `regions` and `labels`. It is not read
+    if an earlier run finished the same work.
+    """
+    paths = result_paths(folder, name, slide, regions, masks)
+    inputs = _digest_of_inputs(slide, model_id, paths, regions, labels)
+    record = folder / _RECORDS / f"{name}.json"
+    earlier = _read_record(record)
+    if earlier and earlier.inputs == inputs and all(path.exists() for path in paths.values()):
+        return earlier
+    _check_replaceable(paths, slide, earlier)
 
-        table = TABLE in paths and NucleusTableWriter(text(TABLE, ENCODING), model_id)
-        geojson = GEOJSON in paths and GeoJSONWriter(text(GEOJSON, "ascii"), slide, model_id)
-        kept, next_id = [], 1
-        for nuclei in stream:
-            for writer in (table, geojson):
-                if writer:
-                    writer.write(next_id, nuclei)
-            next_id += len(nuclei)
-            everything.add(nuclei)
-            for tally, region in zip(by_region, regions, strict=True):
-                tally.add(nuclei[region.holds(nuclei.xy)])
-            if INSTANCES in paths:
-                kept.append(nuclei)
-        if geojson:
-            geojson.finish()
-        if INSTANCES in paths:
-            write_instances(scratch[INSTANCES], Nuclei.joined(kept), slide.size, model_id)
-        if COUNTS in paths:
-            write_counts(text(COUNTS, ENCODING), [summary])
+    # Removed first, so that a run killed between two renames is never taken for finished.
+    record.unlink(missing_ok=True)
+    summary = write_result_files(stream, paths, slide, model_id, regions)
+    for optional in (f"{name}{INSTANCES}", f"{name}{COUNTS}"):
+        if earlier and optional in earlier.files and optional not in summary.files:
+            (folder / optional).unlink(missing_ok=True)
+    summary.inputs, summary.origins = inputs, _origins(slide)
+    with replacing(record) as scratch:
+        scratch.write_text(summary.model_dump_json(), encoding="utf-8")
     return summary
+
+
+def write_cohort_table(folder: Path) -> None:
+    """Count every image whose results are in `folder`, whichever run wrote them."""
+    path = folder / _COHORT_TABLE
+    if path.exists() and not is_count_table(path):
+        logger.warning(
+            f"{path} is not an earlier result, so it was kept, and no other was written."
+        )
+        return
+    records = map(_read_record, sorted((folder / _RECORDS).glob("*.json"), key=natural_order))
+    finished = [one for one in records if one and all((folder / f).exists() for f in one.files)]
+    with replacing(path) as scratch, scratch.open("w", encoding=ENCODING, newline="") as file:
+        write_counts(file, finished)
+
+
+def _read_record(path: Path) -> Summary | None:
+    try:
+        return Summary.model_validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _digest_of_inputs(
+    slide: Slide,
+    model_id: str,
+    kinds: Iterable[str],
+    regions: Sequence[Region],
+    labels: Sequence[Label],
+) -> str:
+    pixels = image_stamp(slide.path) if slide.path else str(slide.key)
+    shapes = [region.name + region.shape.wkb_hex for region in regions]
+    named = [f"{label.id} {label.name}" for label in labels]
+    return digest_of([model_id, pixels, str(slide.mpp), *kinds, *shapes, *named])
+
+
+def _origins(slide: Slide) -> list[str]:
+    if slide.path is None:
+        return [str(slide.key)]
+    return [digest_of([str(slide.path.resolve())]), image_digest(slide.path)]
+
+
+def _check_replaceable(paths: dict[str, Path], slide: Slide, earlier: Summary | None) -> None:
+    geojson = paths[GEOJSON]
+    is_of_a_namesake = earlier and set(earlier.origins).isdisjoint(_origins(slide))
+    if is_of_a_namesake and any(path.exists() for path in paths.values()):
+        raise EndingError(
+            f"{geojson.parent} holds the results of another image called {geojson.stem}, so "
+            f"{slide.path or slide.name} was not run. Use another folder, or run both together."
+        )
+    # Labels are also called NAME.geojson, and results must never take their place.
+    if geojson.exists() and not is_our_geojson(geojson):
+        raise EndingError(
+            f"{geojson} is not an earlier result, so it was kept. Use another folder."
+        )

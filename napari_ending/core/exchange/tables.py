@@ -12,10 +12,22 @@ from pydantic import BaseModel
 
 from napari_ending.core.exchange.spreadsheet import to_cell
 from napari_ending.core.nuclei.classified import Nuclei
-from napari_ending.core.runtime.files import replacing
 
 ENCODING = "utf-8-sig"
 """With the mark that makes Excel read accents correctly."""
+
+
+_COUNT_COLUMNS = [
+    "image",
+    "region",
+    "class",
+    "count",
+    "percent",
+    "area_mm2",
+    "per_mm2",
+    "model",
+    "mpp",
+]
 
 
 class Tally(BaseModel):
@@ -69,19 +81,16 @@ def _quoted(cell: str) -> str:
     return text.getvalue()
 
 
-def write_cohort_table(folder: Path, summaries: Iterable[Summary]) -> None:
-    with (
-        replacing(folder / "cohort.csv") as scratch,
-        scratch.open("w", encoding=ENCODING, newline="") as file,
-    ):
-        write_counts(file, summaries)
+def is_count_table(path: Path) -> bool:
+    """Whether a file begins as `write_counts` begins one."""
+    opening = ",".join(_COUNT_COLUMNS).encode(ENCODING)
+    with path.open("rb") as file:
+        return file.read(len(opening)) == opening
 
 
 def write_counts(file: TextIO, summaries: Iterable[Summary]) -> None:
     rows = csv.writer(file)
-    rows.writerow(
-        ["image", "region", "class", "count", "percent", "area_mm2", "per_mm2", "model", "mpp"]
-    )
+    rows.writerow(_COUNT_COLUMNS)
     for summary in summaries:
         for tally in summary.tallies:
             total, area = sum(tally.counts.values()), tally.area_mm2

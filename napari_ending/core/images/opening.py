@@ -31,7 +31,7 @@ def _open_file(path: Path) -> Slide:
         raise
     except Exception as error:  # Each decoder raises its own kinds for a damaged file.
         raise EndingError(f"{path} cannot be read as an image: {error}") from error
-    is_sample = path.resolve().parent == samples.FOLDER.resolve()
+    is_sample = path.resolve() in (samples.NEST.resolve(), samples.STROMA.resolve())
     return replace(slide, pixel_size=samples.PIXEL_SIZE) if is_sample else slide
 
 

@@ -61,7 +61,7 @@ def _images_in(folder: Path) -> list[Path]:
     if not images:
         raise EndingError(f"{folder} holds no images ({', '.join(IMAGE_SUFFIXES)}).")
     slides: dict[object, Path] = {}
-    for path in sorted(images, key=_natural_order):
+    for path in sorted(images, key=natural_order):
         slides.setdefault(_dicom_series(path) or path, path)
     return list(slides.values())
 
@@ -77,5 +77,5 @@ def _dicom_series(path: Path) -> str | None:
     return None
 
 
-def _natural_order(path: Path) -> str:
+def natural_order(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.name.casefold()) + path.name

@@ -11,6 +11,7 @@ from PIL import Image
 
 from napari_ending.core.images.level import Level, Pixels
 from napari_ending.core.images.pixel_size import PixelSize, PixelSizeNeeded
+from napari_ending.core.runtime.digests import number_of
 from napari_ending.core.runtime.errors import EndingError
 
 MAX_SIDE_PX = 1_000_000
@@ -42,6 +43,8 @@ class Slide:
     name: str
     levels: tuple[Level, ...]
     """Full resolution first."""
+    key: int
+    """A hash of its size and of a sample of its pixels, the same in any file and on any machine."""
     pixel_size: PixelSize | None = None
     path: Path | None = None
     scanned_origin: tuple[int, int] = (0, 0)
@@ -110,8 +113,12 @@ def slide_from_arrays(
     top = 15 if sample.dtype == np.int16 else 16
     whites = [1] * is_float + [2**bits - 1 for bits in (8, 10, 12, 14, top)]
     white = next((w for w in whites if peak <= w), whites[-1])
-    _check_colours(sample * (255 / white), name)
-    return Slide(name, tuple(Level(array, axes, name, white) for array in arrays), pixel_size)
+    sample = sample * (255 / white)
+    _check_colours(sample, name)
+    rgb = sample[:, :3].round().clip(0, 255).astype(np.uint8)
+    key = number_of([str((sizes["X"], sizes["Y"])), rgb])
+    levels = tuple(Level(array, axes, name, white) for array in arrays)
+    return Slide(name, levels, key, pixel_size)
 
 
 def _check_colours(sample: np.ndarray, name: str) -> None:

@@ -46,11 +46,15 @@ def load_model(path: str | Path | None = None) -> Model:
 
 
 def save_model(model: Model, path: str | Path) -> None:
+    with replacing(Path(path)) as scratch:
+        scratch.write_bytes(model_as_bytes(model))
+
+
+def model_as_bytes(model: Model) -> bytes:
     tensors = network_tensors(model.network) | learnt_tensors(model)
     header = Header.of(model).model_dump_json()
     metadata = {_HEADER_KEY: header, "checksum": _checksum(header, tensors)}
-    with replacing(Path(path)) as scratch:
-        scratch.write_bytes(safetensors.torch.save(tensors, metadata))
+    return safetensors.torch.save(tensors, metadata)
 
 
 def network_tensors(network: Network) -> Tensors:

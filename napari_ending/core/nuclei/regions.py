@@ -3,8 +3,8 @@
 One edge rule holds everywhere: a nucleus is in a region if its centre is inside or on the edge.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import shapely
@@ -12,21 +12,34 @@ from numpy.typing import NDArray
 
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.images.tiling import Grid, Tile
-from napari_ending.core.nuclei.classes import class_key
+from napari_ending.core.nuclei.classes import NOT_A_NUCLEUS, UNCLASSIFIED, class_key
 from napari_ending.core.nuclei.outlines import MAX_RADIUS_PX, Floats
 
 FULLY_LABELLED = "fully labelled"
-"""As a region's name: in it, no nucleus of a class that is being taught lacks a label."""
+"""As a region's name: in it, every nucleus of the region's `classes` has a label."""
 
 
-class Region(NamedTuple):
+@dataclass(frozen=True)
+class Region:
+    """A named area of one image."""
+
     name: str
     shape: shapely.Geometry
     """In full-resolution pixels."""
+    classes: frozenset[str] = frozenset()
+    """The classes that a fully labelled region is complete for. It says nothing of any other."""
+    id: int = field(default=0, compare=False)
+    """Set by a project, so that deleting the region there can remove it from a memory."""
 
     @property
     def is_fully_labelled(self) -> bool:
         return class_key(self.name) == FULLY_LABELLED
+
+    def or_complete_for(self, names: Iterable[str]) -> "Region":
+        """A fully labelled region that names no classes of its own takes these."""
+        if self.is_fully_labelled and not self.classes:
+            return replace(self, classes=frozenset(names) - {NOT_A_NUCLEUS, UNCLASSIFIED})
+        return self
 
     def holds(self, xy: Floats) -> NDArray[np.bool_]:
         shapely.prepare(self.shape)

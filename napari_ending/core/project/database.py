@@ -1,5 +1,6 @@
 """The project's SQLite file. A change is on disk before the call that makes it returns."""
 
+import secrets
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -7,39 +8,16 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from napari_ending.core.project.schema import FORMAT_VERSION
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.files import check_writable
 
-FORMAT_VERSION = 1
 FILE_NAME = "project.sqlite"
 
-_SCHEMA = f"""
-CREATE TABLE settings (key TEXT PRIMARY KEY, value);
-CREATE TABLE images (
-    id INTEGER PRIMARY KEY, name TEXT NOT NULL, digest TEXT NOT NULL UNIQUE,
-    path TEXT, relative_path TEXT, mpp REAL, removed INTEGER NOT NULL DEFAULT 0
-);
-CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL, colour TEXT NOT NULL);
-CREATE TABLE labels (
-    serial INTEGER PRIMARY KEY, id INTEGER NOT NULL UNIQUE,
-    image INTEGER NOT NULL REFERENCES images, class INTEGER NOT NULL REFERENCES classes,
-    x REAL NOT NULL, y REAL NOT NULL, source INTEGER NOT NULL, deleted INTEGER NOT NULL DEFAULT 0,
-    outline BLOB
-);
-CREATE INDEX labels_by_image ON labels (deleted, image, class, id);
-CREATE INDEX labels_by_place ON labels (deleted, image, x, y, source, id);
-CREATE TABLE regions (
-    image INTEGER NOT NULL REFERENCES images, name TEXT NOT NULL, wkb BLOB NOT NULL
-);
-CREATE TABLE networks (fingerprint TEXT PRIMARY KEY, tensors BLOB NOT NULL);
-CREATE TABLE versions (
-    number INTEGER PRIMARY KEY, parent INTEGER REFERENCES versions, created TEXT NOT NULL,
-    summary TEXT NOT NULL, status TEXT NOT NULL, class_ids TEXT NOT NULL, fates TEXT NOT NULL,
-    labels_digest TEXT NOT NULL, spot_check TEXT NOT NULL DEFAULT '', header TEXT NOT NULL,
-    network TEXT NOT NULL REFERENCES networks, tensors BLOB NOT NULL
-);
-PRAGMA user_version = {FORMAT_VERSION}
-"""
+
+def new_id() -> int:
+    """Random, so that ids stay distinct when a model carries them into a colleague's project."""
+    return secrets.randbits(62) + 1
 
 
 def holds_no_work(folder: Path) -> bool:
@@ -88,9 +66,11 @@ class Database:
             # Writing finds a read-only project now, rather than at the first click.
             self.rows(f"PRAGMA user_version = {version}")
 
-    def create_tables(self) -> None:
-        for statement in _SCHEMA.split(";"):
-            self.rows(statement)
+    def run(self, script: str) -> None:
+        """Statements with semicolons between them, as one transaction."""
+        with self.transaction():
+            for statement in script.split(";"):
+                self.rows(statement)
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
         with self._turn, self._explained():

@@ -1,7 +1,6 @@
 """The project's labels. A deleted one keeps its row, so that a step can drop it from the memory."""
 
 import math
-import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import shapely
 from napari_ending.core.nuclei.classes import class_key
 from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.nuclei.regions import FULLY_LABELLED
-from napari_ending.core.project.database import Database
+from napari_ending.core.project.database import Database, new_id
 from napari_ending.core.runtime.digests import digest_of
 
 NO_LABELS = ""
@@ -74,8 +73,7 @@ class LabelTable:
         own = dict(self._database.rows("SELECT name, id FROM classes"))
         classes = {class_key(name): own[name] for name in self._class_names().values()}
         stored = {name: classes[class_key(name)] for name in {label.name for label in labels}}
-        # Random ids stay distinct when a model carries them into a colleague's project.
-        ids = [secrets.randbits(62) + 1 for _ in labels]
+        ids = [new_id() for _ in labels]
         rows = [
             (number, image, stored[name], x, y, int(source), outline.wkb if outline else None)
             for number, (x, y, name, source, _, outline) in zip(ids, labels, strict=True)
@@ -127,7 +125,9 @@ class LabelTable:
             totals[image] += total
         merged = [number for number in names if [*names.values()].count(names[number]) > 1]
         rows = [(*image, total) for image, total in totals.items()]
-        complete = self._database.rows("SELECT * FROM regions WHERE name = ?", FULLY_LABELLED)
+        complete = self._database.rows(
+            "SELECT image, name, wkb FROM regions WHERE name = ? AND NOT deleted", FULLY_LABELLED
+        )
         return digest_of(map(str, [*rows, merged, *sorted(complete)])) if rows else NO_LABELS
 
     def _groups(self, classes: Container[int]) -> list[Any]:

@@ -4,12 +4,11 @@ import shutil
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-
-import shapely
+from typing import NamedTuple
 
 from napari_ending.core.model.class_edits import merge_classes, remove_class
 from napari_ending.core.model.model import Model
-from napari_ending.core.nuclei.classes import RESERVED, NucleusClass, class_key, with_classes
+from napari_ending.core.nuclei.classes import RESERVED, NucleusClass, with_classes
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.project.cache import PrototypeCache
@@ -17,12 +16,26 @@ from napari_ending.core.project.classes import ClassTable
 from napari_ending.core.project.database import FILE_NAME, Database
 from napari_ending.core.project.images import COPIES, ImageTable
 from napari_ending.core.project.labels import NO_LABELS, Edit, LabelTable
+from napari_ending.core.project.migrations import migrate
+from napari_ending.core.project.regions import RegionTable
+from napari_ending.core.project.schema import SCHEMA
 from napari_ending.core.project.snapshot import Snapshot
 from napari_ending.core.project.versions import Status, Version, VersionTable
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.files import check_writable, replacing
 
 _CACHE = "cache"
+
+
+class Change(NamedTuple):
+    """What one action did to one image."""
+
+    labels: Edit = Edit((), ())
+    added_regions: Sequence[Region] = ()
+    removed_regions: Sequence[Region] = ()
+
+    def inverse(self) -> "Change":
+        return Change(self.labels.inverse(), self.removed_regions, self.added_regions)
 
 
 class Project:
@@ -37,15 +50,19 @@ class Project:
         self.images = ImageTable(database, self.cache)
         self._classes = ClassTable(database)
         self.versions = VersionTable(database, self._classes)
-        self.labels = LabelTable(
-            database, lambda: self._classes.names_now(self.versions.current.redirects)
-        )
+        self.labels = LabelTable(database, self._class_names)
+        self.regions = RegionTable(database, self._class_names)
         if starting_model:
             with database.transaction():
-                database.create_tables()
+                database.run(SCHEMA)
                 for reserved in RESERVED:
                     self._classes.ensure(reserved)
-                self.use_model(starting_model)
+                self.versions.add(starting_model, None, Status.KEPT, {}, NO_LABELS)
+        try:
+            migrate(database)
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
         self.is_open = False
@@ -118,64 +135,36 @@ class Project:
                 self.add_class(name)
             return self.labels.add(image, labels, replacing)
 
-    def import_annotations(
-        self, image: int, labels: Sequence[Label], regions: Sequence[Region]
-    ) -> Edit:
-        """Importing again takes over a file's changes, and brings back nothing deleted since."""
-        at = {(label.x, label.y): label for label in self.labels.on(image)}
-        rejected = self.labels.rejected(image)
-        latest = {(n.x, n.y): n for n in labels if (n.x, n.y, class_key(n.name)) not in rejected}
-        new = [
-            label
-            for xy, label in latest.items()
-            if xy not in at or (_adds_to(at[xy], label) and at[xy].source <= label.source)
-        ]
-        replaced = [at[label.x, label.y].id for label in new if (label.x, label.y) in at]
+    def apply(self, image: int, change: Change, rejecting: bool = True) -> None:
+        """Make a change again, or its inverse. `rejecting` is as for `LabelTable.apply`."""
         with self.transaction():
-            self.edit_regions(image, regions)
-            self.labels.apply(Edit([], replaced), rejecting=False)
-            return Edit(self.add_labels(image, new).added, replaced)
-
-    def regions(self, image: int) -> list[Region]:
-        rows = self._database.rows("SELECT name, wkb FROM regions WHERE image = ?", image)
-        return [Region(name, shapely.from_wkb(wkb)) for name, wkb in rows]
-
-    def edit_regions(
-        self, image: int, added: Sequence[Region], removed: Sequence[Region] = ()
-    ) -> None:
-        """A region that is already there is not added again."""
-        with self.transaction():
-            self._database.many(
-                "DELETE FROM regions WHERE image = ? AND name = ? AND wkb = ?",
-                [(image, region.name, region.shape.wkb) for region in removed],
-            )
-            present = set(self.regions(image))
-            self._database.many(
-                "INSERT INTO regions VALUES (?, ?, ?)",
-                [(image, r.name, r.shape.wkb) for r in dict.fromkeys(added) if r not in present],
-            )
+            self.labels.apply(change.labels, rejecting)
+            self.regions.edit(image, change.added_regions, change.removed_regions)
 
     def use_model(self, model: Model) -> Version:
         """Start a new line of versions from a model made elsewhere."""
-        return self.versions.add(model, None, Status.KEPT, {}, NO_LABELS)
+        redirects = self.versions.current.redirects  # Or the next step would teach retired classes.
+        return self.versions.add(model, None, Status.KEPT, redirects, NO_LABELS)
 
     def snapshot(self) -> Snapshot:
         entries = self.images.all()
         return Snapshot(
+            project_id=self._database.setting("project"),
             version=self.versions.current,
             model=self.model,
             inherited=self.versions.model(self.versions.root).memory.tissue,
             classes=self.classes,
             read_labels=self.labels.by_image(),
-            regions={entry: self.regions(entry.id) for entry in entries},
+            regions={entry: self.regions.on(entry.id) for entry in entries},
             labels_digest=self.labels.digest(),
-            withdrawn=self.labels.deleted_ids(),
+            withdrawn=self.labels.deleted_ids() + self.regions.deleted_ids(),
             open_image=self.images.cached_slide,
         )
 
     def add_step(self, snapshot: Snapshot, learnt: Model) -> Version:
         """Store the result of `snapshot.learn`. Building on a version keeps it."""
-        parent = snapshot.version
+        # Read again, since a retired class may have been brought back while the step ran.
+        parent = self.versions[snapshot.version.number]
         with self.transaction():
             self.versions.keep(parent.number)
             return self.versions.add(
@@ -197,9 +186,8 @@ class Project:
         copy.images.add([e for e in entries if e not in inside])
         return copy
 
-
-def _adds_to(old: Label, new: Label) -> bool:
-    return class_key(old.name) != class_key(new.name) or bool(new.outline and not old.outline)
+    def _class_names(self) -> dict[int, str]:
+        return self._classes.names_now(self.versions.current.redirects)
 
 
 def _check_vacant(folder: Path) -> None:

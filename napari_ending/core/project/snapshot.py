@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.images.paths import distinct_names
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.step import Watcher, deep_step
@@ -23,6 +24,7 @@ from napari_ending.core.runtime.progress import Progress, silent, track
 
 @dataclass(frozen=True)
 class Snapshot:
+    project_id: str
     version: Version
     model: Model
     inherited: Memory
@@ -30,7 +32,7 @@ class Snapshot:
     classes: Sequence[NucleusClass]
     read_labels: Callable[[], dict[int, list[Label]]]
     regions: dict[ImageEntry, list[Region]]
-    """It has every image."""
+    """For every image in the project, those without regions included."""
     labels_digest: str
     withdrawn: Sequence[int]
     open_image: Callable[[ImageEntry], CachedSlide]
@@ -39,6 +41,12 @@ class Snapshot:
     def labels(self) -> dict[ImageEntry, list[Label]]:
         by_image = self.read_labels()
         return {entry: by_image[entry.id] for entry in self.regions}
+
+    @cached_property
+    def file_names(self) -> dict[ImageEntry, str]:
+        """What each image's files are called. They differ even if exported one at a time."""
+        names = distinct_names([entry.named_path for entry in self.regions])
+        return dict(zip(self.regions, names, strict=True))
 
     def cached_slides(
         self, progress: Progress = silent, needed: Callable[[ImageEntry], object] = lambda _: False

@@ -101,7 +101,7 @@ class VersionTable:
                 database.rows("INSERT INTO networks VALUES (?, ?)", fingerprint, weights)
             class_ids = [self._classes.ensure(c) for c in model.classes]
             number = database.value(
-                "INSERT INTO versions (parent, created, summary, status, class_ids, fates, "
+                "INSERT INTO versions (parent, created, summary, status, class_ids, redirects, "
                 "labels_digest, header, network, tensors) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
                 "RETURNING number",
                 parent,
@@ -149,7 +149,7 @@ class VersionTable:
 
     def _select(self, clause: str, *values: int) -> list[Version]:
         rows = self._database.rows(
-            "SELECT number, parent, created, summary, status, class_ids, fates, labels_digest, "
+            "SELECT number, parent, created, summary, status, class_ids, redirects, labels_digest, "
             f"spot_check FROM versions {clause}",
             *values,
         )

@@ -15,3 +15,8 @@ def digest_of(parts: Iterable[str | np.ndarray]) -> str:
             digest.update(str(part.shape).encode())
             digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()[:32]
+
+
+def number_of(parts: Iterable[str | np.ndarray]) -> int:
+    """A digest as a positive number that fits in 64 signed bits."""
+    return int(digest_of(parts)[:15], 16) + 1

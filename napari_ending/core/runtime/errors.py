@@ -7,6 +7,12 @@ class EndingError(Exception):
     """Something the user can put right. The message is a plain sentence, ready to be shown."""
 
 
+def as_skipped(error: EndingError | OSError) -> EndingError:
+    """An error to keep while other images are run: without its traceback, which holds pixels."""
+    kind = type(error) if isinstance(error, EndingError) else EndingError
+    return kind(plain_words(error))
+
+
 def describe(error: ValidationError) -> str:
     """What is wrong with a file's fields, on one line."""
     return "; ".join(

@@ -28,8 +28,7 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         return
 
     def take_a_share() -> None:
-        torch.get_num_threads()  # Or torch would set this thread's number again on first use.
-        torch.set_num_threads(cores // _WORKERS)
+        _set_own_threads(cores // _WORKERS, default=cores)
 
     pool = ThreadPoolExecutor(_WORKERS, _NAME, take_a_share)
     try:
@@ -42,4 +41,13 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
             yield result
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)  # The workers' setting is also the default for new threads.
+        torch.set_num_threads(cores)
+
+
+def _set_own_threads(count: int, default: int) -> None:
+    """torch also gives the number to threads that first use it later, so that is put back."""
+    torch.get_num_threads()  # Or torch would set this thread's number again on first use.
+    torch.set_num_threads(count)
+    other = threading.Thread(target=torch.set_num_threads, args=[default])
+    other.start()
+    other.join()

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ class RegionLayer:
         self._image_view, self._on_edit = image_view, on_edit
         self.layer: Shapes | None = None
         self._shown: list[Region] = []
-        self._next_name = ""
+        self._next_classes = frozenset[str]()
         self._drawn: list[tuple[bytes, Region]] = []
         """Each shape's vertices and region, whose holes napari cannot hold."""
 
@@ -43,13 +44,13 @@ class RegionLayer:
         if self._image_view.holds(self.layer):
             self.layer.affine = self._image_view.to_world
 
-    def start_drawing(self, name: str = "") -> None:
-        """The next shape is a region of that name or, by default, a numbered one."""
-        self._next_name = name
+    def start_drawing(self, complete_for: frozenset[str] = frozenset()) -> None:
+        """The next shape is a numbered region or, given classes, one that is fully labelled."""
+        self._next_classes = complete_for
         layer = self.layer if self.layer and self._image_view.holds(self.layer) else self._add()
         self._image_view.viewer.layers.selection.active = layer
         layer.selected_data = set()
-        layer.current_edge_color = _colour(name)
+        layer.current_edge_color = _colour(bool(complete_for))
         layer.mode = "add_rectangle"
 
     def _add(self) -> Shapes:
@@ -68,11 +69,11 @@ class RegionLayer:
             affine=self._image_view.to_world,
             units=self._image_view.units,
             face_color="transparent",
-            edge_color=[_colour(region.name) for region, _ in parts] or _colour(""),
+            edge_color=[_colour(region.is_fully_labelled) for region, _ in parts] or _colour(False),
             edge_width=max(self._image_view.slide.size) / 400,
         )
         self._drawn = [
-            (data.tobytes(), Region(region.name, part))
+            (data.tobytes(), replace(region, shape=part))
             for data, (region, part) in zip(layer.data, parts, strict=True)
         ]
         layer.events.data.connect(self._edited)
@@ -93,7 +94,8 @@ class RegionLayer:
                 old = np.frombuffer(before[index][0], data.dtype).reshape(-1, 2)
                 region = _reshaped(before[index][1], old[:, ::-1], data[:, ::-1], kind)
             elif region is None:
-                region = Region(self._next_name or next(unused), _shape(data[:, ::-1], kind))
+                name = FULLY_LABELLED if self._next_classes else next(unused)
+                region = Region(name, _shape(data[:, ::-1], kind), self._next_classes)
             self._drawn.append((data.tobytes(), region))
         if event.action == "added":
             # napari makes a speck of a click, and an unseen region would empty the next export.
@@ -112,16 +114,16 @@ class RegionLayer:
     def _draw_again(self) -> None:
         if self._image_view.holds(self.layer):
             self._image_view.remove(self.layer)
-            self.start_drawing(self._next_name)
+            self.start_drawing(self._next_classes)
 
     def _finish_drawing(self) -> None:
-        self._next_name = ""
+        self._next_classes = frozenset()
         if self._image_view.holds(self.layer):
             self.layer.mode = "pan_zoom"
 
 
-def _colour(name: str) -> str:
-    return "#0040ff" if name == FULLY_LABELLED else "#00c853"
+def _colour(is_fully_labelled: bool) -> str:
+    return "#0040ff" if is_fully_labelled else "#00c853"
 
 
 def _reshaped(region: Region, old: np.ndarray, new: np.ndarray, kind: str) -> Region:
@@ -133,7 +135,7 @@ def _reshaped(region: Region, old: np.ndarray, new: np.ndarray, kind: str) -> Re
         affine = np.linalg.lstsq(source, new, rcond=None)[0]
         if np.allclose(source @ affine, new, rtol=0, atol=0.5):
             holes = shapely.transform(holes, lambda xy: xy @ affine[:2] + affine[2])
-    return Region(region.name, _shape(new, kind).difference(holes))
+    return replace(region, shape=_shape(new, kind).difference(holes))
 
 
 def _shape(corners: np.ndarray, kind: str) -> shapely.Geometry:

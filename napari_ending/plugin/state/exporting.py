@@ -1,11 +1,12 @@
-"""Saving nuclei and the model."""
+"""Saving nuclei, labels and the model."""
 
 from pathlib import Path
 
-from napari_ending.core.exchange.results import GEOJSON, INSTANCES, TABLE
+from napari_ending.core.exchange.result_files import GEOJSON, INSTANCES, TABLE
 from napari_ending.core.model.file import save_model
 from napari_ending.core.nuclei.regions import to_count
 from napari_ending.core.project.exports import export_image, export_images
+from napari_ending.core.project.label_export import export_labels
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.plugin.state.image_list import ImageList
 from napari_ending.plugin.state.open_project import OpenProject
@@ -57,4 +58,13 @@ class Exporting:
         self._opened.jobs.start(
             lambda _: save_model(snapshot.exportable_model(), path),
             lambda _: self._opened.notices.tell(f"Saved {path}.{note}"),
+        )
+
+    def labels(self, folder: Path) -> None:
+        snapshot = self._opened.project.snapshot()
+        self._opened.jobs.start(
+            lambda progress: export_labels(snapshot, folder, progress),
+            lambda count: self._opened.notices.tell(
+                f"Saved the model and {count:,} label(s) in {folder}."
+            ),
         )

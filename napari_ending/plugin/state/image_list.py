@@ -158,7 +158,7 @@ class ImageList:
 
     @property
     def regions(self) -> list[Region]:
-        return self._opened.project.regions(self.entry.id) if self.entry else []
+        return self._opened.project.regions.on(self.entry.id) if self.entry else []
 
     def _adopt_next(self) -> None:
         identify, added = self._queue[0]

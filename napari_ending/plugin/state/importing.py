@@ -4,13 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from napari_ending.core.exchange.annotations import Annotations
-from napari_ending.core.exchange.label_files import as_labels, label_files_for, read_annotations
+from napari_ending.core.exchange.label_files import label_files_for, read_annotations
+from napari_ending.core.project.importing import import_annotations
 from napari_ending.core.project.project import Project
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, track
 from napari_ending.plugin.state.image_list import ImageList
 from napari_ending.plugin.state.open_project import OpenProject
-from napari_ending.plugin.state.undo_stack import Action, Change, UndoStack
+from napari_ending.plugin.state.undo_stack import Action, UndoStack
 
 
 class Importing:
@@ -42,23 +43,25 @@ class Importing:
         self._import(work)
 
     def _import(self, read: Callable[[Progress], dict[int, Annotations]]) -> None:
-        project = self._opened.project
+        project, jobs = self._opened.project, self._opened.jobs
 
         def work(progress: Progress) -> None:
             found = read(progress)
-            labels = {image: as_labels(annotations) for image, annotations in found.items()}
-            action = {}
-            with project.transaction():
-                for image in track(found, "Storing labels", progress):
-                    present = set(project.regions(image))
-                    regions = [region for region in found[image].regions if region not in present]
-                    edit = project.import_annotations(image, labels[image], regions)
-                    action[image] = Change(edit, regions)
-                progress("Storing labels", 1)  # The last chance to cancel.
             # Posted, not returned: a late Cancel drops a job's result, but the labels are stored.
-            self._opened.jobs.post(lambda: self._announce(project, found, action))
+            try:
+                action = import_annotations(project, found, progress)
+            except Exception:
+                jobs.post(lambda: self._show_nothing_stored(project))
+                raise
+            jobs.post(lambda: self._announce(project, found, action))
 
-        self._opened.jobs.start(work, lambda _: None)
+        jobs.start(work, lambda _: None)
+
+    def _show_nothing_stored(self, project: Project) -> None:
+        """The window may have drawn some of the labels before they were taken back."""
+        if project.is_open:
+            self._opened.classes_changed.emit()
+            self._opened.labels_changed.emit()
 
     def _announce(self, project: Project, found: dict[int, Annotations], action: Action) -> None:
         if not project.is_open:

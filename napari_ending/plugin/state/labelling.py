@@ -6,16 +6,24 @@ import numpy as np
 from psygnal import Signal
 
 from napari_ending.core.nuclei import clicking
-from napari_ending.core.nuclei.classes import NOT_A_NUCLEUS, RESERVED, NucleusClass, checked_name
+from napari_ending.core.nuclei.classes import (
+    NOT_A_NUCLEUS,
+    RESERVED,
+    UNCLASSIFIED,
+    NucleusClass,
+    checked_name,
+)
 from napari_ending.core.nuclei.labels import Label, Relabelling, Source
 from napari_ending.core.nuclei.outlines import Floats
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.nuclei.reshaping import MAX_NUCLEUS_UM
+from napari_ending.core.project.project import Change
 from napari_ending.core.review.changes import Changes
 from napari_ending.core.review.crops import Spot
+from napari_ending.core.runtime.errors import EndingError
 from napari_ending.plugin.state.image_list import ImageList
 from napari_ending.plugin.state.open_project import OpenProject
-from napari_ending.plugin.state.undo_stack import Change, UndoStack
+from napari_ending.plugin.state.undo_stack import UndoStack
 from napari_ending.plugin.state.visible_nuclei import Bounds, VisibleNuclei
 
 
@@ -85,12 +93,19 @@ class Labelling:
             edit = self._opened.project.add_labels(image, new, [label.id for label in old])
             self._undo_stack.record({image: Change(edit)})
 
+    def begin_fully_labelled_region(self) -> frozenset[str]:
+        """The classes that a region drawn now is complete for."""
+        if self.active in (None, NOT_A_NUCLEUS, UNCLASSIFIED):
+            raise EndingError("First choose the class that the region is fully labelled for.")
+        self._opened.notices.tell(f"Drag a box in which every {self.active} nucleus has a label.")
+        return frozenset([str(self.active)])
+
     def replace_regions(self, new: Sequence[Region], old: Sequence[Region] = ()) -> None:
         """On the image on screen. Others stay: an import may have added some not yet shown."""
         image = self._image_list.require_image()[0].id
         added, removed = [r for r in new if r not in old], [r for r in old if r not in new]
         if added or removed:
-            self._opened.project.edit_regions(image, added, removed)
+            self._opened.project.regions.edit(image, added, removed)
             self._undo_stack.record({image: Change(added_regions=added, removed_regions=removed)})
 
     def _near(self, image: int, xy: Floats, mpp: float) -> tuple[list[Label], Changes]:

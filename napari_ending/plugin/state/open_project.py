@@ -32,14 +32,17 @@ class OpenProject:
         self.model_changed.connect(self.classes_changed.emit)
 
     def new_project(self, model: Model | None = None) -> None:
+        self.jobs.require_free()
         self._switch(Project(recent_projects.new_unnamed_folder(), model or load_model()))
 
     def open_project(self, folder: Path) -> None:
         if folder.absolute() != self.project.folder:
+            self.jobs.require_free()
             self._switch(Project(folder))
 
     def save_project_as(self, folder: Path) -> None:
         """An unnamed project moves there. A named one is copied, and work goes on in the copy."""
+        self.jobs.require_free()
         old = self.project.folder
         self._switch(self.project.copy_to(folder))
         if recent_projects.is_unnamed(old):

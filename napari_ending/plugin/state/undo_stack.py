@@ -1,24 +1,10 @@
 """Undo and redo, for labels and regions on any image."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
 
-from napari_ending.core.nuclei.regions import Region
-from napari_ending.core.project.labels import Edit
+from napari_ending.core.project.project import Change
 from napari_ending.plugin.state.image_list import ImageList
 from napari_ending.plugin.state.open_project import OpenProject
-
-
-class Change(NamedTuple):
-    """What one action did to one image."""
-
-    labels: Edit = Edit((), ())
-    added_regions: Sequence[Region] = ()
-    removed_regions: Sequence[Region] = ()
-
-    def inverse(self) -> "Change":
-        return Change(self.labels.inverse(), self.removed_regions, self.added_regions)
-
 
 Action = Mapping[int, Change]
 """By image."""
@@ -57,9 +43,8 @@ class UndoStack:
         project = self._opened.project
         action = {image: change.inverse() for image, change in source[-1].items()}
         with project.transaction():
-            for image, (labels, added, removed) in action.items():
-                project.labels.apply(labels, rejecting=source is self._undone)
-                project.edit_regions(image, added, removed)
+            for image, change in action.items():
+                project.apply(image, change, rejecting=source is self._undone)
         source.pop()
         target.append(action)
         self._announce(action)

@@ -9,7 +9,6 @@ from qtpy.QtGui import QColor, QHideEvent, QPainter, QPaintEvent, QPen, QPolygon
 from qtpy.QtWidgets import QDoubleSpinBox, QSizePolicy, QWidget
 
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
-from napari_ending.core.nuclei.regions import FULLY_LABELLED
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.state.pen import Tool
 from napari_ending.plugin.widgets.parts import Panel, plain_label
@@ -25,7 +24,7 @@ _PLOTTED_POINTS = 120
 
 
 class DeepPage(Panel):
-    def __init__(self, app: App, draw_region: Callable[[str], None]) -> None:
+    def __init__(self, app: App, draw_region: Callable[[frozenset[str]], None]) -> None:
         super().__init__(app)
         self.tools = {}
         for tool, tip in _TIPS.items():
@@ -38,9 +37,9 @@ class DeepPage(Panel):
 
         self.complete = self.button(
             "Fully labelled region",
-            "Drag a box in which no nucleus of any class that you are teaching lacks a label.\n"
-            "Elsewhere, a nucleus without a label may be of any class.",
-            partial(draw_region, FULLY_LABELLED),
+            "Drag a box in which every nucleus of the chosen class has a label.\n"
+            "It says nothing of other classes, or of nuclei outside it.",
+            lambda: draw_region(app.labelling.begin_fully_labelled_region()),
         )
         self.minutes = QDoubleSpinBox()
         self.minutes.setRange(0.1, 600)

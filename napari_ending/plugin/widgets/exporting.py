@@ -15,6 +15,11 @@ class ExportTab(Panel):
             "One file that a colleague can use and extend. It holds no images.",
             lambda: dialogs.new_name(self, "Save the model", "model.ending", app.exporting.model),
         )
+        self.labels = self.button(
+            "Labels…",
+            "Your labels as GeoJSON, for QuPath or another project, with the model beside them.",
+            lambda: dialogs.folder(self, "A folder for the labels", app.exporting.labels),
+        )
         self.report = self.button(
             "Review report…",
             "A web page of tables, plots and pictures of what changed.",
@@ -23,7 +28,7 @@ class ExportTab(Panel):
         tip = "A table, GeoJSON for QuPath and, for tiles, a mask. Regions limit what is saved."
         self.this_image = self.button("Nuclei of this image…", tip, partial(self._nuclei, False))
         self.all_images = self.button("Nuclei of all images…", tip, partial(self._nuclei, True))
-        self.row(self.model, self.report)
+        self.row(self.model, self.labels, self.report)
         self.row(self.this_image, self.all_images)
         self.column.addStretch()
 

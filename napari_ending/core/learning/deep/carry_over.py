@@ -26,6 +26,7 @@ from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
 from napari_ending.core.nuclei.labels import points_of
 from napari_ending.core.nuclei.matching import drawn_outline_at, nucleus_at, pair_up
+from napari_ending.core.nuclei.regions import in_any
 from napari_ending.core.runtime.progress import Progress, track
 
 _MAX_PAIRS = 30_000
@@ -59,7 +60,7 @@ def carry_over(
     places = {
         (id(patch.labelled_image), tile): (patch.labelled_image, tile)
         for patch in patches
-        for tile in before.grid(patch.labelled_image.cached_slide.slide).tiles(patch.bounds)
+        for tile in before.grid(patch.labelled_image.slide).tiles(patch.bounds)
     }
     parts, pairs = [], 0
     for labelled_image, tile in track(places.values(), "Carrying the memory over", progress):
@@ -96,7 +97,9 @@ def _compare(
     truth = np.tile(np.where(teacher.is_labelled, np.nan, 0), (len(novel), 1)).astype(np.float32)
     truth[:, :FIRST_CLASS] = np.nan
     one_hot = np.eye(truth.shape[1])
-    truth[labelled_image.is_fully_labelled(novel.xy)] = one_hot[BACKGROUND]
+    truth[in_any(labelled_image.regions_complete_for(teacher.new_names), novel.xy)] = one_hot[
+        BACKGROUND
+    ]
     for row in np.flatnonzero(label >= 0):
         channel = teacher.channel_of(labelled_image.labels[label[row]])
         truth[row] = one_hot[UNSEEN if teacher.is_new[channel] else channel]

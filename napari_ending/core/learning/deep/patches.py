@@ -23,6 +23,7 @@ from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND
 from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any
+from napari_ending.core.nuclei.regions import in_any
 from napari_ending.core.runtime.progress import Progress, track
 
 _CELL_PX = 256
@@ -125,10 +126,11 @@ class _Painter:
             labelled_image,
             cell,
         )
-        self._grid = detector.grid(labelled_image.cached_slide.slide)
+        self._grid = detector.grid(labelled_image.slide)
         self._window = self._grid.window(cell, _MARGIN_PX)
         self._bounds = tuple(side * self._grid.shrink for side in self._window)
         self._ids = np.zeros(self._window.size[::-1], np.int32)
+        self._complete = labelled_image.regions_complete_for(teacher.new_names)
         self._rows: list[PaintedAreas] = []
 
     def patch(self, label_features: LabelFeatures, index: int) -> Patch:
@@ -145,7 +147,7 @@ class _Painter:
         channel = torch.tensor([teacher.channel_of(label) for label in labels], dtype=torch.long)
 
         self._add(teacher.background(1), IGNORED, distilled=True)
-        for region in labelled_image.fully_labelled:
+        for region in self._complete:
             (area,) = self._add(teacher.background(1), BACKGROUND, distilled=True)
             self._paint_shape(region.shape, area)
         clicked = holds_any(found, under.xy)
@@ -157,7 +159,7 @@ class _Painter:
 
         points = points_of(labels)
         anchors = self._anchors(channel.numpy(), points)
-        rgb = labelled_image.cached_slide.slide.read(self._window, self._grid.shrink)
+        rgb = labelled_image.slide.read(self._window, self._grid.shrink)
         return Patch(
             labelled_image,
             self._bounds,
@@ -169,7 +171,7 @@ class _Painter:
         )
 
     def _paint_teacher(self, found: Candidates) -> None:
-        settled = self._labelled_image.is_fully_labelled(found.xy)
+        settled = in_any(self._complete, found.xy)
         scores, target = self._teacher.on_unlabelled(found.prototypes, torch.from_numpy(settled))
         self._paint_stars(found, self._add(scores, target, distilled=True))
 

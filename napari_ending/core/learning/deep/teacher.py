@@ -33,6 +33,7 @@ class Teacher:
         self.is_labelled = torch.isin(every, labelled)
         self.is_new = self.is_labelled & ~torch.isin(every, model.heads.first_channel)
         """C_t: the labelled classes that step 1 did not have."""
+        self.new_names = [c.name for c, new in zip(guess.channels, self.is_new, strict=True) if new]
         self.is_outlined = torch.isin(every, labelled[drawn])
 
     def channel_of(self, label: Label) -> int:

@@ -21,6 +21,7 @@ from napari_ending.core.nuclei.classes import NOT_A_NUCLEUS
 from napari_ending.core.nuclei.labels import Label, Source, points_of, positions
 from napari_ending.core.nuclei.matching import drawn_outline_at
 from napari_ending.core.nuclei.outlines import are_alike, areas
+from napari_ending.core.nuclei.regions import in_any
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, part, silent
 
@@ -139,7 +140,7 @@ def _settled(labelled_image: LabelledImage, found: Candidates) -> dict[int, str 
         nucleus_keys(found.prototypes),
         drawn_outline_at(labelled_image.labels)(found.xy),
     )
-    known = labelled_image.is_fully_labelled(found.xy) | (holders >= 0)
+    known = in_any(labelled_image.fully_labelled, found.xy) | (holders >= 0)
     return {key: names[i] for key, i in zip(keys[known].tolist(), holders[known], strict=True)}
 
 
