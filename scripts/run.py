@@ -39,7 +39,7 @@ def install_system_packages(packages: list[str]) -> None:
     present = subprocess.run(query, capture_output=True, text=True).stdout.splitlines()
     if missing := [name for name in packages if f"installed {name}" not in present]:
         print("Installing system packages:", *missing, flush=True)
-        apt = ["sudo"] * (os.geteuid() != 0) + ["apt-get", "-qq"]
+        apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "apt-get", "-qq"]
         run(*apt, "update")
         run(*apt, "install", "--yes", "--no-install-recommends", *missing)
 
@@ -58,13 +58,13 @@ def main() -> None:
     task, *arguments = sys.argv[1:] or [""]
     if task not in EXTRAS or sys.version_info < (3, 11):
         sys.exit(__doc__)
-    install_system_packages(QT_PACKAGES + SCREEN_PACKAGES * (task == "test"))
+    install_system_packages(QT_PACKAGES + SCREEN_PACKAGES if task == "test" else QT_PACKAGES)
     install_project(EXTRAS[task])
     if task == "demo":
         run(PYTHON, "-m", "napari_ending", "demo")
         return
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"]
-    run(*screen * bool(shutil.which("xvfb-run")), PYTHON, "-m", "pytest", *arguments)
+    run(*(screen if shutil.which("xvfb-run") else []), PYTHON, "-m", "pytest", *arguments)
 
 
 if __name__ == "__main__":

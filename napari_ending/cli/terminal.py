@@ -21,13 +21,15 @@ def say(message: str) -> None:
 
 
 def complain(error: EndingError | OSError) -> None:
-    advice = " Give it in µm with --mpp, as in --mpp 0.25 for a 40x scan."
-    _console.print(
-        f"Error: {plain_words(error)}{advice * isinstance(error, PixelSizeNeeded)}", style="red"
-    )
+    message = f"Error: {plain_words(error)}"
+    if isinstance(error, PixelSizeNeeded):
+        message += " Give it in µm with --mpp, as in --mpp 0.25 for a 40x scan."
+    _console.print(message, style="red")
 
 
 class _Warnings(logging.Handler):
+    """Prints the core's warnings above the progress bar."""
+
     def emit(self, record: logging.LogRecord) -> None:
         _console.print(f"Warning: {record.getMessage()}", style="yellow")
 

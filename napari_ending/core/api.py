@@ -32,9 +32,18 @@ def predict(
     device: str | Device = "auto",
     progress: Progress = silent,
 ) -> Nuclei:
-    """Find and classify the nuclei of a file or an RGB array.
+    """Find and classify the nuclei of one image.
 
-    `mpp` is the pixel size in µm, needed unless the file records it.
+    Args:
+        model: From `load_model`, `learn` or `train`.
+        image: A file, or a (rows, columns, RGB) array.
+        mpp: The pixel size in µm. It overrides the file's, and is needed where there is none.
+        device: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        progress: Called with a description and a fraction. Raise `Cancelled` in it to stop.
+
+    Example:
+        >>> nuclei = predict(load_model(), "tile.png", mpp=0.25)
+        >>> nuclei.counts["epithelial"]
     """
     cached_slide = CachedSlide(open_slide(image, mpp), keeps=False)
     with detecting(model.network, device) as detector:
@@ -53,11 +62,23 @@ def learn(
     device: str | Device = "auto",
     progress: Progress = silent,
 ) -> Model:
-    """Take a quick step, or a `deep` one of about `minutes`. A class that `model` lacks is added.
+    """A new model that has also learnt `labels`. A class that `model` lacks is added.
 
-    Give one image with its `(x, y, class)` clicks or its label file; or files and folders of
-    images with a folder of label files named after them. `fully_labelled` says that in images
-    with any labels, no nucleus of a class that is being taught lacks one.
+    Args:
+        model: The model to start from, which is not changed.
+        images: A file, a folder, a list of those, or one (rows, columns, RGB) array.
+        labels: A folder of label files named after the images. For one image it can also be a
+            label file, or `(x, y, class)` clicks in full-resolution pixels.
+        deep: Train the whole network and its outlines, rather than only the heads.
+        minutes: The time budget of a deep step.
+        fully_labelled: In each image with labels, every nucleus of a labelled class has one.
+        mpp: The pixel size in µm. It overrides the file's, and is needed where there is none.
+        device: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        progress: Called with a description and a fraction. Raise `Cancelled` in it to stop.
+
+    Example:
+        >>> clicks = [(412.5, 310.0, "inflammatory: neutrophil"), (96.0, 722.5, "stromal")]
+        >>> taught = learn(load_model(), "tile.png", clicks, mpp=0.25)
     """
     labelled_images = read_labelled_images(images, labels, mpp, progress, fully_labelled)
     with detecting(model.network, device) as detector:
@@ -79,9 +100,20 @@ def review(
     device: str | Device = "auto",
     progress: Progress = silent,
 ) -> Path:
-    """Compare two models on `images`, write the report in `folder`, and return its path.
+    """Compare two models, write the report in `folder`, and return the path of its page.
 
-    Without `labels` the report counts what changed; with them it also measures forgetting.
+    Args:
+        before: The earlier model.
+        after: The later model.
+        images: As for `learn`.
+        folder: Where `report.html` and `report.json` go.
+        labels: As for `learn`. With them, the report also scores both models on those nuclei.
+        mpp: The pixel size in µm. It overrides the file's, and is needed where there is none.
+        device: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        progress: Called with a description and a fraction. Raise `Cancelled` in it to stop.
+
+    Example:
+        >>> review(load_model(), taught, "tiles", "review", mpp=0.25)
     """
     comparison = Comparison(before, after)
     check_writable(Path(folder))

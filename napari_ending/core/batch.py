@@ -26,6 +26,8 @@ _SMALL_BYTES = 20_000_000
 
 @dataclass(frozen=True)
 class Job:
+    """One image to predict, with all that a worker needs to know of it."""
+
     image: Path
     folder: Path
     name: str
@@ -35,6 +37,8 @@ class Job:
 
 
 class Outcome(NamedTuple):
+    """A job's summary, or the reason that it was skipped."""
+
     job: Job
     result: Summary | EndingError
 

@@ -21,6 +21,8 @@ def start_demo(widget: EndingWidget) -> "Invitation":
 
 
 class Invitation(Panel):
+    """The demo's introduction, with a button that fills in example clicks."""
+
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.column.addWidget(

@@ -29,6 +29,8 @@ class Mark(NamedTuple):
 
 @dataclass
 class Annotations:
+    """The labelled nuclei and the regions of one image."""
+
     marks: list[Mark] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)

@@ -95,6 +95,8 @@ def is_our_geojson(path: Path) -> bool:
 
 
 class GeoJSONWriter:
+    """Writes nuclei as QuPath detections, a tile at a time."""
+
     def __init__(self, file: TextIO, slide: Slide, model_id: str) -> None:
         self._file, self._origin, self._separator = file, slide.scanned_origin, "\n"
         about = json.dumps({"model": model_id, "mpp": slide.mpp})

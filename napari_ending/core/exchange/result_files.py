@@ -30,8 +30,8 @@ def result_paths(
 ) -> dict[str, Path]:
     """The usual files. A slide's instance map, which is large, is written only with `masks`."""
     is_tile = slide.size[0] * slide.size[1] <= _TILE_MAX_PX
-    kinds = [TABLE, GEOJSON] + [INSTANCES] * (masks or is_tile) + [COUNTS] * bool(regions)
-    return {kind: folder / f"{name}{kind}" for kind in kinds}
+    wanted = {TABLE: True, GEOJSON: True, INSTANCES: masks or is_tile, COUNTS: bool(regions)}
+    return {kind: folder / f"{name}{kind}" for kind in wanted if wanted[kind]}
 
 
 def write_result_files(

@@ -31,6 +31,8 @@ _COUNT_COLUMNS = [
 
 
 class Tally(BaseModel):
+    """The count of each class in an image or in one of its regions."""
+
     region: str | None = None
     """None for all the nuclei that were written."""
     area_mm2: float | None = None
@@ -41,6 +43,8 @@ class Tally(BaseModel):
 
 
 class Summary(BaseModel):
+    """One image's counts, and what they were made from."""
+
     image: str
     model: str
     mpp: float
@@ -55,6 +59,8 @@ class Summary(BaseModel):
 
 
 class NucleusTableWriter:
+    """Writes `NAME.nuclei.csv`, a tile at a time."""
+
     def __init__(self, file: TextIO, model_id: str) -> None:
         self._file, self._model_id = file, model_id
         file.write("id,x,y,class,confidence,area_um2,source,model,mpp\r\n")

@@ -24,6 +24,8 @@ class PixelSizeNeeded(EndingError):
 
 @dataclass(frozen=True)
 class PixelSize:
+    """A believable pixel size in µm, with its source in words."""
+
     mpp: float
     source: str = "entered by you"
 

@@ -40,6 +40,8 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Slide:
+    """An image of any size, whose pixels are read when they are needed."""
+
     name: str
     levels: tuple[Level, ...]
     """Full resolution first."""
@@ -111,7 +113,8 @@ def slide_from_arrays(
     is_float = sample.dtype.kind == "f"
     peak = sample[:, :3].max() / (1.5 if is_float else 1)
     top = 15 if sample.dtype == np.int16 else 16
-    whites = [1] * is_float + [2**bits - 1 for bits in (8, 10, 12, 14, top)]
+    depths = (1, 8, 10, 12, 14, top) if is_float else (8, 10, 12, 14, top)
+    whites = [2**bits - 1 for bits in depths]
     white = next((w for w in whites if peak <= w), whites[-1])
     sample = sample * (255 / white)
     _check_colours(sample, name)

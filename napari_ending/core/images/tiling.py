@@ -28,11 +28,15 @@ _UNSCANNED_PX = 24
 
 
 class Tile(NamedTuple):
+    """A square of a `Grid`."""
+
     row: int
     column: int
 
 
 class Grid:
+    """The tiles of one slide, at a network's pixel size."""
+
     def __init__(self, slide: Slide, mpp: float) -> None:
         """`mpp` is the network's pixel size; boxes here are in its pixels."""
         self.slide = slide

@@ -28,6 +28,8 @@ _GPU_BATCH = 8
 
 
 class _Piece(NamedTuple):
+    """The pixels of one tile with its margin."""
+
     rgb: Pixels
     """Empty for glass."""
     window: Box
@@ -47,6 +49,8 @@ def detecting(network: Network, device: str | Device = "auto") -> Iterator["Dete
 
 
 class Detector:
+    """Finds candidates with one network on one device, reading and filling slides' caches."""
+
     def __init__(self, network: Network, device: Device) -> None:
         self.network, self.device = network, device
         self._on_gpu: Network | None = None

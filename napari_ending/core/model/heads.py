@@ -23,6 +23,8 @@ _BIAS_INPUT = 10.0
 
 
 class Calls(NamedTuple):
+    """The class that a model gives each nucleus."""
+
     channel: NDArray[np.uint8]
     confidence: NDArray[np.float32]
     """The probability that the candidate is a nucleus of that class."""

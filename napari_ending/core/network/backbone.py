@@ -86,6 +86,8 @@ def _check_levels(encoder: nn.Module, widths: Sequence[int], strides: Sequence[i
 
 
 class Backbone(nn.Module):
+    """From pixels to the feature maps f1 to f4."""
+
     def __init__(self, config: NetworkConfig, pretrained: bool) -> None:
         super().__init__()
         self.encoder, channels, strides = _encoder(config, pretrained)

@@ -15,6 +15,8 @@ _DEPTHS = (2, 2, 6)
 
 
 class _ChannelNorm(nn.LayerNorm):
+    """Layer normalisation over the channels of a feature map."""
+
     def __init__(self, width: int) -> None:
         super().__init__(width, eps=1e-6)
 
@@ -23,6 +25,8 @@ class _ChannelNorm(nn.LayerNorm):
 
 
 class Block(nn.Module):
+    """One residual block of ConvNeXt."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.gamma = nn.Parameter(torch.full((width,), 1e-6))
@@ -49,4 +53,8 @@ class ConvNeXt(nn.ModuleDict):
             self[f"stages_{index}"] = nn.Sequential(parts)
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        return [x := layer(x) for layer in self.values()][-len(WIDTHS) :]
+        outputs = []
+        for layer in self.values():
+            x = layer(x)
+            outputs.append(x)
+        return outputs[-len(WIDTHS) :]

@@ -41,6 +41,8 @@ class FixedConvolution(nn.Module):
 
 
 class EvolvingFusion(nn.Module):
+    """Compresses each of f1 to f3, with generated or fixed convolutions."""
+
     def __init__(self, widths: list[int], outputs: int, context: int, evolving: bool) -> None:
         super().__init__()
         convolution = GeneratedConvolution if evolving else FixedConvolution

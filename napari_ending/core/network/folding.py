@@ -45,6 +45,8 @@ def _fold(module: nn.Module) -> None:
 
 
 class _Conv(nn.Module):
+    """A convolution fused with its activation or its shortcut."""
+
     def __init__(self, conv: nn.Conv2d, activation: str = "none") -> None:
         super().__init__()
         self.conv, self._activation = conv, activation
@@ -63,6 +65,8 @@ class _Conv(nn.Module):
 
 
 class _Block(nn.Module):
+    """A ConvNeXt block with its layer scale folded in."""
+
     def __init__(self, block: Any) -> None:
         super().__init__()
         mlp, scale = block.mlp, block.gamma

@@ -5,6 +5,8 @@ from torch.nn import functional as F
 
 
 class ConvBlock(nn.Sequential):
+    """A convolution, batch normalisation and ReLU."""
+
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, dilation: int = 1) -> None:
         padding = dilation * (kernel // 2)
         super().__init__(

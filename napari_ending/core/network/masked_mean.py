@@ -12,6 +12,8 @@ from torch.nn import functional as F
 
 
 class Masks(NamedTuple):
+    """Proposals' masks, each as a few weighted points."""
+
     image: Tensor
     """(masks,) the place in the batch of each mask's image."""
     xy: Tensor

@@ -1,4 +1,4 @@
-"""Everything that step 1 trains and that a quick step leaves frozen."""
+"""Everything that base training trains and that a quick step leaves frozen."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -24,6 +24,8 @@ _DENSE_WIDTH = 64
 
 
 class Output(NamedTuple):
+    """What one pass of the network gives."""
+
     features: Features
     decoded: Tensor
     """The proposal decoder's last features."""
@@ -32,6 +34,8 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
+    """The backbone, the proposal decoder, and the parts that make a prototype."""
+
     def __init__(self, config: NetworkConfig, classes: int, pretrained: bool = False) -> None:
         """`classes` sizes the dense head; `pretrained` downloads the encoder's weights."""
         super().__init__()

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Parts(NamedTuple, Generic[T]):
+    """The three sources of a prototype."""
+
     p_out: T
     measurements: T
     strength: T
@@ -23,6 +25,8 @@ _VARIANCE_SHARE = Parts(p_out=1.0, measurements=0.7, strength=0.1)
 
 
 class Projection(nn.Module):
+    """Standardises the parts, and keeps their principal components."""
+
     mean: Tensor
     scale: Tensor
     components: Tensor

@@ -19,6 +19,8 @@ _OFFSET_GAIN = 4.0
 
 
 class ProposalMaps(NamedTuple):
+    """The proposal decoder's output, by meaning."""
+
     centre: Tensor
     """(batch, 1, rows, columns) logits of a bump on each nucleus's centre."""
     foreground: Tensor

@@ -41,6 +41,8 @@ _STAGES_PX = (
 
 
 class Proposals(NamedTuple):
+    """One image's candidate nuclei, before they have prototypes."""
+
     xy: Tensor
     """(n, 2) centres, in input pixels from the corner."""
     radii: Tensor

@@ -4,6 +4,8 @@ from torch import Tensor, nn
 
 
 class SemanticEnhancement(nn.Module):
+    """The MLP that blends the three fused levels."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.blend = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))

@@ -11,6 +11,8 @@ from napari_ending.core.runtime.columns import Columns
 
 @dataclass(frozen=True)
 class Candidates(Columns):
+    """What the network proposes as nuclei, before the heads accept and classify them."""
+
     xy: Floats
     """(n, 2) centres, in full-resolution pixels from the image's top-left corner."""
     radii: NDArray[np.float16]

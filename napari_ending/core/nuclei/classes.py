@@ -28,6 +28,8 @@ _PALETTE = (
 
 
 class NucleusClass(BaseModel):
+    """A class's name and colour."""
+
     model_config = ConfigDict(frozen=True)
 
     name: str = Field(min_length=1, max_length=_MAX_NAME_LENGTH)

@@ -13,7 +13,12 @@ from napari_ending.core.runtime.columns import Columns
 
 @dataclass(frozen=True, repr=False)
 class Nuclei(Columns):
-    """Indexing selects nuclei, as in `nuclei[nuclei.confidence > 0.8]`."""
+    """The nuclei of one image, with a row of each array for each nucleus.
+
+    Example:
+        >>> sure = nuclei[nuclei.confidence > 0.8]
+        >>> sure.counts, sure.areas_um2.mean()
+    """
 
     xy: Floats
     """(n, 2) centres, in full-resolution pixels from the image's top-left corner."""

@@ -13,6 +13,8 @@ from napari_ending.core.runtime.errors import EndingError
 
 
 class Source(IntEnum):
+    """Where a label, or an entry of a model's memory, came from. The numbers are stored."""
+
     BASE = 0
     TISSUE = 1
     """Unlabelled."""

@@ -85,6 +85,8 @@ class PrototypeCache:
 
 
 class _ImageCache:
+    """The part of a `PrototypeCache` that belongs to one image."""
+
     def __init__(self, cache: PrototypeCache, stamp: str) -> None:
         self._cache, self._prefix = cache, f"{stamp}_"
 

@@ -1,7 +1,7 @@
 """Every class that a project has had. Labels and versions refer to them by id.
 
 A new name or colour therefore shows in every version. Merging and removing are part of a
-version, as its *fates*, and never touch a label: return to an earlier version and they are back.
+version, as its *redirects*, and never touch a label: return to an earlier one and they are back.
 """
 
 from collections.abc import Sequence
@@ -20,6 +20,8 @@ ClassRedirects = dict[int, int | None]
 
 
 class ClassTable:
+    """The names and colours of a project's classes, by id."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -31,6 +31,8 @@ class ImageUnavailable(EndingError):
 
 @dataclass(frozen=True)
 class ImageEntry:
+    """A project's record of one image."""
+
     name: str
     digest: str
     path: Path | None
@@ -50,6 +52,8 @@ class ImageEntry:
 
 
 class ImageTable:
+    """Records a project's images, finds them again, and opens them."""
+
     def __init__(self, database: Database, cache: PrototypeCache) -> None:
         self._database, self._cache = database, cache
         self._lent: dict[str, Slide] = {}

@@ -31,6 +31,8 @@ class Edit(NamedTuple):
 
 
 class LabelTable:
+    """Reads and writes a project's labels, under their classes' present names."""
+
     def __init__(self, database: Database, class_names: Callable[[], dict[int, str]]) -> None:
         self._database, self._class_names = database, class_names
 

@@ -39,6 +39,8 @@ class Change(NamedTuple):
 
 
 class Project:
+    """An open project folder. Every change is on disk when its method returns."""
+
     def __init__(self, folder: Path, starting_model: Model | None = None) -> None:
         """Open the project in `folder` or, given `starting_model`, create one there."""
         self.folder = folder = folder.absolute()

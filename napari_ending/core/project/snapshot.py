@@ -24,6 +24,8 @@ from napari_ending.core.runtime.progress import Progress, silent, track
 
 @dataclass(frozen=True)
 class Snapshot:
+    """All that learning, review and export need of a project. Later edits do not reach it."""
+
     project_id: str
     version: Version
     model: Model

@@ -23,6 +23,8 @@ from napari_ending.core.project.database import Database
 
 
 class Status(StrEnum):
+    """What the user has decided about a version."""
+
     UNREVIEWED = "unreviewed"
     KEPT = "kept"
     DISCARDED = "discarded"
@@ -30,6 +32,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Version:
+    """A project's record of one model."""
+
     number: int
     parent: int | None
     created: datetime
@@ -48,6 +52,8 @@ class Version:
 
 
 class VersionTable:
+    """Stores and loads a project's models, and knows which is current."""
+
     def __init__(self, database: Database, classes: ClassTable) -> None:
         self._database, self._classes = database, classes
         self._networks: dict[str, Network] = {}

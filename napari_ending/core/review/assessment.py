@@ -17,6 +17,8 @@ from napari_ending.core.runtime.progress import Progress, silent, track
 
 @dataclass(frozen=True)
 class Assessment:
+    """The scores of a comparison, and their trend over earlier versions."""
+
     scores: Scores
     trend: Trend
 

@@ -27,6 +27,8 @@ from napari_ending.core.runtime.progress import Progress, silent
 
 
 class Kind(Enum):
+    """What a change of call means."""
+
     SAME = "Unchanged"
     TAKEN = "Taken by a new class"
     MOVED = "Moved between old classes"
@@ -95,7 +97,7 @@ class Comparison:
         tiles: Sequence[Tile] | None = None,
         progress: Progress = silent,
     ) -> Iterator[tuple[Tile, Changes]]:
-        """`scanner` runs the later model's network."""
+        """`detector` runs the later model's network."""
         with detector.sibling(self.before.network) as earlier:
             for tile, new in detector.detect(cached_slide, tiles, progress):
                 old = new if earlier is detector else next(earlier.detect(cached_slide, [tile]))[1]

@@ -29,6 +29,8 @@ another this close in the same tile."""
 
 @dataclass(frozen=True)
 class HeldOut:
+    """For each label, the call of a model that was not trained on it."""
+
     channel: NDArray[np.uint8]
     confidence: NDArray[np.float32]
     measured: NDArray[np.bool_]

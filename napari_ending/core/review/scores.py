@@ -32,6 +32,8 @@ class ClassScore(BaseModel):
 
 
 class ClassReview(BaseModel):
+    """One class's scores before and after a step."""
+
     name: str
     is_new: bool
     labels: int
@@ -42,6 +44,8 @@ class ClassReview(BaseModel):
 
 
 class Scores(BaseModel):
+    """Every class's review, with a sentence on how labels were held out."""
+
     classes: list[ClassReview]
     method: str
 

@@ -18,13 +18,17 @@ SAMPLE_SIZE = 100
 
 
 class SampledNucleus(NamedTuple):
+    """A nucleus kept as an example, with its channel under the later model."""
+
     rank: float
-    """Uniformly random: the lowest lots of any set of nuclei are a fair sample of it."""
+    """Uniformly random, so the nuclei of lowest rank in any set are a fair sample of it."""
     spot: Spot
     after: int
 
 
 class Transitions:
+    """How many nuclei went from each class to each other, gathered tile by tile."""
+
     def __init__(self, comparison: Comparison, seed: int | None = 0) -> None:
         self.comparison = comparison
         self.counts = np.zeros((len(comparison.channels),) * 2, np.int64)
@@ -34,7 +38,7 @@ class Transitions:
         self.tiles_counted = self.tiles_in_all = 0
         self._samples: dict[tuple[int, int], list[SampledNucleus]] = {}
         self._rank_to_beat = np.ones(self.counts.shape)
-        """The lot that a nucleus has to beat to join each sample."""
+        """For each cell, the highest rank in its sample. A lower one takes its place."""
         self._rank_to_beat[BACKGROUND, BACKGROUND] = 0
         self._random = np.random.default_rng(seed)
 

@@ -10,6 +10,8 @@ _WIDTH, _ROW, _LEFT, _PLOT_HEIGHT = 300, 62, 26, 36
 
 
 class Trend(NamedTuple):
+    """The scores of a line of versions, oldest first."""
+
     versions: Sequence[str]
     scores: Sequence[Scores]
     colours: dict[str, str]

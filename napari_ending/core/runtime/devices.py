@@ -20,7 +20,9 @@ _CPU = torch.device("cpu")
 def available_devices() -> list[str]:
     """Best first: CUDA, then Apple's MPS, then the CPU."""
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    return gpus + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    if torch.backends.mps.is_available():
+        gpus.append("mps")
+    return [*gpus, "cpu"]
 
 
 def choose_device(choice: "str | Device" = "auto") -> "Device":
@@ -34,6 +36,8 @@ def choose_device(choice: "str | Device" = "auto") -> "Device":
 
 
 class Device:
+    """The CPU or a GPU, with what has been learnt of its memory."""
+
     def __init__(self, device: torch.device) -> None:
         self.torch = device
         self._batch_limit: int | None = None

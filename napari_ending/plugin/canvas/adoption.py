@@ -19,6 +19,8 @@ from napari_ending.plugin.state.app import App
 
 
 class Adoption:
+    """Watches the viewer's layers for colour images that the project lacks."""
+
     def __init__(self, viewer: ViewerModel, app: App) -> None:
         self._viewer, self._app = viewer, app
         self._digests: dict[Image, str] = {}

@@ -32,6 +32,8 @@ _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
 
 
 class Canvas:
+    """All of the plugin's layers in napari's viewer."""
+
     def __init__(self, viewer: Viewer, app: App, window: Callable[[], QMainWindow]) -> None:
         self._viewer, self._app, self._window = viewer, app, window
         self.image_view = ImageView(viewer)

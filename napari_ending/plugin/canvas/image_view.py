@@ -27,6 +27,8 @@ def is_in_um(layer: Layer | None) -> bool:
 
 
 class ImageView:
+    """The image on one canvas, and the conversions between its pixels and napari's scene."""
+
     def __init__(self, viewer: ViewerModel) -> None:
         self.viewer = viewer
         self.slide: Slide | None = None

@@ -21,6 +21,8 @@ _BITS = 3
 
 
 class Marks:
+    """The layer of the user's own labels."""
+
     def __init__(self, image_view: ImageView) -> None:
         self.layer = PictureLayer(image_view, "Your labels")
         self.frame: Frame | None = None

@@ -16,6 +16,8 @@ _NAMES = ("Old classes", "New classes")
 
 
 class Overlays:
+    """The layers of old and new classes on one canvas."""
+
     def __init__(self, image_view: ImageView, metadata: dict[str, Any]) -> None:
         self.layers = [PictureLayer(image_view, name, metadata) for name in _NAMES]
 

@@ -13,6 +13,8 @@ _NOTHING = np.zeros((1, 1, 4), np.uint8)
 
 
 class PictureLayer:
+    """One RGBA layer, which is added again if the user deletes it."""
+
     def __init__(
         self, image_view: ImageView, name: str, metadata: dict[str, Any] | None = None
     ) -> None:

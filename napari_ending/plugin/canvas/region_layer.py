@@ -18,6 +18,8 @@ _SMALLEST_MM2 = 1e-4
 
 
 class RegionLayer:
+    """Shows an image's regions, and reports the user's edits to them."""
+
     def __init__(
         self, image_view: ImageView, on_edit: Callable[[Sequence[Region], Sequence[Region]], None]
     ) -> None:

@@ -13,6 +13,8 @@ from napari_ending.plugin.file_io import layer_data
 
 
 class SecondView:
+    """The left-hand canvas of Side by side."""
+
     def __init__(self, main: ImageView, window: QMainWindow) -> None:
         self._main = main
         self.image_view = ImageView(ViewerModel(title="Before"))

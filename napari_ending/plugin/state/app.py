@@ -21,6 +21,8 @@ _ENOUGH_CLICKS = 15
 
 
 class App:
+    """The plugin's whole state, and the actions that span its parts."""
+
     def __init__(self, post: Post) -> None:
         self.opened = opened = OpenProject(post)
         self.image_list = image_list = ImageList(opened)

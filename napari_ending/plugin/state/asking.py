@@ -24,6 +24,8 @@ _FROM_EACH_GROUP = 8
 
 @dataclass(frozen=True)
 class _Choices:
+    """The nuclei that can be asked about, with the labels and the model to choose them by."""
+
     model: Model
     images: list[tuple[int, CachedSlide]]
     label_features: LabelFeatures
@@ -39,6 +41,8 @@ class _Choices:
 
 
 class Asking:
+    """Fills the gallery, for each button of the Ask tab."""
+
     def __init__(self, opened: OpenProject, labelling: Labelling, gallery: Gallery) -> None:
         self._opened, self._labelling, self._gallery = opened, labelling, gallery
 

@@ -15,6 +15,8 @@ _KINDS = {".geojson": GEOJSON, ".csv": TABLE, ".tif": INSTANCES}
 
 
 class Exporting:
+    """The actions of the Export tab."""
+
     def __init__(self, opened: OpenProject, image_list: ImageList) -> None:
         self._opened, self._image_list = opened, image_list
 
@@ -54,7 +56,7 @@ class Exporting:
     def model(self, path: Path) -> None:
         project, path = self._opened.project, path if path.suffix else path.with_suffix(".ending")
         snapshot = project.snapshot()
-        note = " It has not learnt your latest labels." * project.has_unlearnt_labels
+        note = " It has not learnt your latest labels." if project.has_unlearnt_labels else ""
         self._opened.jobs.start(
             lambda _: save_model(snapshot.exportable_model(), path),
             lambda _: self._opened.notices.tell(f"Saved {path}.{note}"),

@@ -15,6 +15,8 @@ from napari_ending.plugin.state.open_project import OpenProject
 
 @dataclass
 class Question:
+    """One nucleus in the gallery, and the answer that it was given."""
+
     image: int
     spot: Spot
     caption: str = ""
@@ -27,15 +29,19 @@ class Question:
 
 @dataclass
 class QuestionSet:
+    """The questions that fill the gallery at one time."""
+
     title: str
     questions: list[Question]
     if_empty: str = "There are no such nuclei."
     on_answer: Callable[[Sequence[Question]], None] = field(default=lambda questions: None)
     refresh: Callable[[], None] | None = None
-    """Deals again after a learning step. A hand without it is put away then."""
+    """Asks again after a learning step. Without it, the gallery closes then."""
 
 
 class Gallery:
+    """The present set of questions, and which of them the keys answer."""
+
     replaced = Signal()
     changed = Signal()
 
@@ -45,7 +51,7 @@ class Gallery:
         self.question_set: QuestionSet | None = None
         self.index = 0
         self.listening = False
-        """Whether number keys answer the selected card, rather than choose a class."""
+        """Whether number keys answer the selected question, rather than choose a class."""
         labelling.clicked.connect(self.stop_listening)
         opened.project_changed.connect(self.close)
 
@@ -81,7 +87,7 @@ class Gallery:
                 self._image_list.show_id(question.image, question.spot.xy.tolist())
 
     def answer(self, name: str | None) -> None:
-        """Label the selected card, and move to the next."""
+        """Label the selected question, and move to the next."""
         if self.question_set and name:
             question = self.question_set.questions[self.index]
             self._labelling.answer(question.image, question.spot, name)

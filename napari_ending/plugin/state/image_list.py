@@ -16,6 +16,8 @@ from napari_ending.plugin.state.open_project import OpenProject
 
 
 class ImageList:
+    """Adds, shows, relinks and removes the project's images."""
+
     changed = Signal()
     """The list of images, or the one on screen."""
     regions_changed = Signal()
@@ -66,7 +68,7 @@ class ImageList:
             if entries:
                 self.show(self._opened.project.images.add(entries)[0])
             if errors:
-                others = f" {len(errors) - 1} more were left out too." * (len(errors) > 1)
+                others = f" {len(errors) - 1} more were left out too." if errors[1:] else ""
                 self._opened.notices.report(EndingError(f"{errors[0]}{others}"))
 
         self._opened.jobs.start(work, done)

@@ -28,6 +28,8 @@ from napari_ending.plugin.state.visible_nuclei import Bounds, VisibleNuclei
 
 
 class Labelling:
+    """Turns the user's clicks, answers and regions into changes that can be undone."""
+
     active_changed = Signal()
     clicked = Signal()
 

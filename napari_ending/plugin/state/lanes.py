@@ -25,6 +25,8 @@ _REPORT_EVERY_S = 0.1
 
 
 class Lane:
+    """One background thread, and the progress of the job on it."""
+
     changed = Signal()
 
     def __init__(self, post: Post, on_error: Callable[[Exception], None]) -> None:

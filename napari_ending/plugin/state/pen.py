@@ -14,6 +14,8 @@ from napari_ending.plugin.state.visible_nuclei import VisibleNuclei
 
 
 class Tool(StrEnum):
+    """What a drag on the canvas does."""
+
     CLICK = "Click"
     OUTLINE = "Outline"
     SPLIT = "Split"
@@ -30,6 +32,8 @@ _ACTIONS = {
 
 
 class Pen:
+    """The chosen tool, and its strokes on the image on screen."""
+
     tool_changed = Signal()
 
     def __init__(

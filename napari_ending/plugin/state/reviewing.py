@@ -25,6 +25,8 @@ Counted = tuple[Transitions, dict[Slide, int]]
 
 
 class Reviewing:
+    """Counts changes and scores the compared versions, in the background."""
+
     counted = Signal()
     scored = Signal()
 

@@ -11,6 +11,8 @@ Action = Mapping[int, Change]
 
 
 class UndoStack:
+    """The actions that can be undone, and those that can be redone."""
+
     def __init__(self, opened: OpenProject, image_list: ImageList) -> None:
         self._opened, self._image_list = opened, image_list
         self._done: list[Action] = []

@@ -24,6 +24,8 @@ _MAX_VIEW_TILES = 20
 
 
 class VisibleNuclei:
+    """The classified tiles of the image on screen."""
+
     changed = Signal()
     """What should be drawn."""
     scanned = Signal()

@@ -5,6 +5,8 @@ from napari_ending.plugin.widgets.parts import Panel, plain_label
 
 
 class AskTab(Panel):
+    """A button for each way of choosing questions."""
+
     def __init__(self, app: App) -> None:
         super().__init__(app)
         asking = app.asking

@@ -13,6 +13,8 @@ _NEXT, _NEWS, _FAILURE = "31, 143, 255, 70", "128, 128, 128, 70", "230, 60, 40, 
 
 
 class Banner(Panel):
+    """The blue line at the top of the panel, and the message at its foot."""
+
     _logged = Signal(str)
 
     def __init__(self, app: App) -> None:
@@ -55,6 +57,8 @@ class Banner(Panel):
 
 
 class _Relay(logging.Handler):
+    """Passes the core's warnings to the banner."""
+
     def __init__(self, send: Callable[[str], None]) -> None:
         super().__init__(logging.WARNING)
         self._send = send

@@ -26,6 +26,8 @@ _VIEWS = {
 
 
 class ChangesTab(Panel):
+    """The choice of versions and views, above the table of changes."""
+
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.before = QComboBox()

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QHeaderView, QLineEdit, QMenu, QTreeWidget, QTreeWidg
 
 from napari_ending.core.nuclei.channels import BACKGROUND, UNSEEN
 from napari_ending.core.nuclei.classes import RESERVED, NucleusClass
+from napari_ending.core.runtime.plurals import counted
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.parts import Panel, heading, swatch
@@ -16,6 +17,8 @@ _NAME, _KEY, _TALLY = range(3)
 
 
 class ClassesPanel(Panel):
+    """The class list, with the box that adds a class, and undo."""
+
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.new_name = QLineEdit()
@@ -112,7 +115,7 @@ class ClassesPanel(Panel):
             item.setIcon(_NAME, swatch(c.colour))
             item.setText(_NAME, c.name if c in known else f"{c.name} (to learn)")
             item.setText(_KEY, f"key {key}" if key in range(10) else "")
-            item.setText(_TALLY, f"{tally[c.name]:,} label{'s' * (tally[c.name] != 1)}")
+            item.setText(_TALLY, counted(tally[c.name], "label"))
             item.setTextAlignment(
                 _TALLY, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
             )

@@ -24,6 +24,8 @@ _PLOTTED_POINTS = 120
 
 
 class DeepPage(Panel):
+    """Takes the place of the tabs while a deep step is being prepared."""
+
     def __init__(self, app: App, draw_region: Callable[[frozenset[str]], None]) -> None:
         super().__init__(app)
         self.tools = {}
@@ -76,6 +78,8 @@ class DeepPage(Panel):
 
 
 class LossPlot(QWidget):
+    """A deep step's loss, drawn as it runs."""
+
     def __init__(self, losses: list[tuple[float, float]]) -> None:
         """`losses` holds the fraction done and the loss, and grows as the step runs."""
         super().__init__()

@@ -8,6 +8,8 @@ from napari_ending.plugin.widgets.parts import Panel
 
 
 class ExportTab(Panel):
+    """A button for each thing that can be saved."""
+
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.model = self.button(

@@ -14,6 +14,8 @@ _CAPTION_PX = 30
 
 
 class GalleryStrip(Panel):
+    """The pictures of the gallery's questions."""
+
     def __init__(self, app: App, window: Window) -> None:
         super().__init__(app)
         self._window = window
@@ -44,7 +46,7 @@ class GalleryStrip(Panel):
         app.opened.classes_changed.connect(self._refresh)
 
     def event(self, event: QEvent) -> bool:
-        # The user has closed the dock. Number keys must not answer cards that nobody sees.
+        # The user has closed the dock. Number keys must not answer questions that nobody sees.
         if (
             event.type() == QEvent.Type.ParentChange
             and not self.parent()
@@ -92,7 +94,9 @@ class GalleryStrip(Panel):
         self.before.setVisible(sided)
         self.after.setVisible(sided)
         keys = [f"{key} {self.app.labelling.class_for_key(key)}" for key in self._keys()]
-        hint = f"Press {'B before, A after, ' * sided}{', '.join(keys)}; S skips."
+        if sided:
+            keys = ["B before", "A after", *keys]
+        hint = f"Press {', '.join(keys)}; S skips."
         if not gallery.listening:
             finished = all(question.answer for question in questions)
             hint = "All answered. Press Learn." if finished else "Click a picture to answer it."

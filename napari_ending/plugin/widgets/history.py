@@ -10,6 +10,8 @@ from napari_ending.plugin.widgets.parts import Panel
 
 
 class HistoryTab(Panel):
+    """The list of versions."""
+
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.list = QListWidget()

@@ -1,4 +1,4 @@
-"""Step 1 of the panel: which image, and at what scale."""
+"""Base training of the panel: which image, and at what scale."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +20,8 @@ _IMAGES = dialogs.patterns("Images", IMAGE_SUFFIXES)
 
 
 class ImagesPanel(Panel):
+    """The image list, the pixel size and the image tools."""
+
     def __init__(self, app: App, draw_region: Callable[[], None]) -> None:
         super().__init__(app)
         self._draw_region = draw_region

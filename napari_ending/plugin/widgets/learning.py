@@ -10,6 +10,8 @@ from napari_ending.plugin.widgets.parts import Panel, heading
 
 
 class LearningPanel(Panel):
+    """The Learn, Deep, Keep and Discard buttons, above the progress bar."""
+
     def __init__(self, app: App) -> None:
         super().__init__(app)
         opened, history = app.opened, app.history
@@ -69,4 +71,4 @@ class LearningPanel(Panel):
         self.bar.setUpdatesEnabled(True)
         left = lane.seconds_left or 0
         wait = f"{left / 60:.0f} min" if left > 90 else f"{left:.0f} s"
-        self.status.setText(f"{wait} left: " * (left > 3) + lane.activity)
+        self.status.setText(f"{wait} left: {lane.activity}" if left > 3 else lane.activity)

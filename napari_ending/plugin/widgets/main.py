@@ -36,6 +36,8 @@ _left_open: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
 
 
 class EndingWidget(QScrollArea):
+    """The panel that napari docks. It owns the state and the canvas."""
+
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
         keep_triton_from_mesa()
@@ -119,6 +121,8 @@ class EndingWidget(QScrollArea):
 
 
 class _Tabs(QTabWidget):
+    """Tabs that take whatever height is left."""
+
     def hasHeightForWidth(self) -> bool:
         """Or the panel would scroll to give the tallest tab all the room that it would like."""
         return False

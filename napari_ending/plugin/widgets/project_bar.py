@@ -16,6 +16,8 @@ from napari_ending.plugin.widgets.parts import Panel, plain_tip
 
 
 class ProjectBar(Panel):
+    """The first row of the panel."""
+
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.name = QElidingLabel()

@@ -14,6 +14,8 @@ _SHARPNESS = 2
 
 
 class ScoresTab(Panel):
+    """A page of scores, and the button for a random check."""
+
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.check = self.button(

@@ -8,6 +8,8 @@ import numpy as np
 
 
 class WholeImage:
+    """An array that is decoded again if it has left memory."""
+
     def __init__(self, decode: Callable[[], np.ndarray]) -> None:
         self._decode = decode
         self.shape = _decoded(decode).shape

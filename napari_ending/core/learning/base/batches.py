@@ -9,6 +9,8 @@ from napari_ending.core.learning.training.targets import Targets, targets_for
 
 
 class Batches:
+    """Draws base training's batches from the folders, by their weights."""
+
     def __init__(self, folders: list[list[Example]], recipe: Recipe) -> None:
         self._recipe = recipe
         self._examples = [example for folder in folders for example in folder]

@@ -1,4 +1,4 @@
-"""The end of step 1: fit the projection, the heads and the memory to real proposals.
+"""The end of base training: fit the projection, the heads and the memory to real proposals.
 
 The network trained on true outlines, so this is where the background head first meets the false
 candidates that it has to reject.
@@ -36,6 +36,8 @@ _RIDGE = 2e-5
 
 
 class _Sample(NamedTuple):
+    """The nuclei that heads are fitted on."""
+
     joined: Tensor
     channel: Tensor
     weight: Tensor

@@ -1,4 +1,4 @@
-"""Step 1's class loss: L = BCE(dense) + BCE(proposal) + L_c."""
+"""Base training's class loss: L = BCE(dense) + BCE(proposal) + L_c."""
 
 import torch
 from torch import Tensor, nn

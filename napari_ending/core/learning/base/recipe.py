@@ -1,4 +1,4 @@
-"""The TOML file that says what step 1 trains, on which folders and for how long."""
+"""The TOML file that says what base training trains, on which folders and for how long."""
 
 import tomllib
 from pathlib import Path
@@ -11,6 +11,8 @@ from napari_ending.core.runtime.errors import EndingError, describe
 
 
 class _Section(BaseModel):
+    """A table of a recipe, in which an unknown key is an error."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
@@ -18,6 +20,8 @@ S = TypeVar("S", bound=_Section)
 
 
 class Folder(_Section):
+    """One labelled folder of a recipe."""
+
     path: Path
     """Holds `images/`, and one or both of `instances/` and `labels/`."""
     mpp: float = Field(gt=0)
@@ -34,6 +38,8 @@ class Folder(_Section):
 
 
 class Schedule(_Section):
+    """How long and how fast to train."""
+
     steps: int = Field(20_000, ge=1)
     batch: int = Field(8, ge=1)
     crop_px: int = Field(160, ge=32, multiple_of=32)
@@ -44,6 +50,8 @@ class Schedule(_Section):
 
 
 class Recipe(_Section):
+    """All that decides a base model."""
+
     classes: tuple[str, ...] = Field(min_length=1)
     folders: tuple[Folder, ...] = Field(min_length=1)
     network: NetworkConfig = NetworkConfig()

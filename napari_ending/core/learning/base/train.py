@@ -1,4 +1,4 @@
-"""Step 1: train the whole network on labelled folders."""
+"""Base training: train the whole network on labelled folders."""
 
 import time
 from collections import deque
@@ -30,7 +30,17 @@ def train(
     device: str | Device = "auto",
     progress: Progress = silent,
 ) -> Model:
-    """Train a new model. `checkpoint` is written every minute, and resumed from if it exists."""
+    """Train a new model from labelled folders. It takes about an hour on a CPU.
+
+    Args:
+        recipe: A TOML file that names the classes, the folders and the schedule.
+        checkpoint: A file that is written every minute, and resumed from if it exists.
+        device: "auto", "cpu", "cuda", "cuda:N" or "mps".
+        progress: Called with a description and a fraction. Raise `Cancelled` in it to stop.
+
+    Example:
+        >>> save_model(train("recipe.toml"), "mine.ending")
+    """
     recipe = recipe if isinstance(recipe, Recipe) else read_recipe(Path(recipe))
     device = choose_device(device)
     classes = with_classes([], map(checked_name, recipe.classes))

@@ -1,4 +1,4 @@
-"""The optimiser's state in step 1: one update at a time, with a checkpoint between any two."""
+"""The state of base training: one update at a time, with a checkpoint between any two."""
 
 from pathlib import Path
 
@@ -21,6 +21,8 @@ _AVERAGE_EVERY = 10
 
 
 class Trainer:
+    """The network in base training, with its optimiser and running average."""
+
     def __init__(self, recipe: Recipe, start: Network | None = None) -> None:
         self.step = 0
         self._recipe = recipe

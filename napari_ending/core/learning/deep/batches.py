@@ -32,6 +32,8 @@ _OLD_OUTLINES = 6.0
 
 
 class Batch(NamedTuple):
+    """The crops of one update, as targets for the student."""
+
     targets: Targets
     """For the decoder where labels have shaped it, and for the dense head."""
     distilled: Tensor
@@ -41,6 +43,8 @@ class Batch(NamedTuple):
 
 
 class PatchBatches:
+    """Draws a deep step's batches."""
+
     def __init__(self, patches: Sequence[Patch], mpp: float, seed: int) -> None:
         # Here, so that nothing but a deep step waits for torchvision to load.
         from napari_ending.core.learning.training.augmentation import Augmentation

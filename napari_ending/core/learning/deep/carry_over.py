@@ -39,6 +39,8 @@ Prototypes = NDArray[np.float16]
 
 
 class _Sample(NamedTuple):
+    """The nuclei that heads are fitted on."""
+
     old: Prototypes
     new: Prototypes
     """Of the nuclei that both networks outline alike."""

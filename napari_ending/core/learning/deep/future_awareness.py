@@ -13,6 +13,8 @@ from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
 
 
 class FutureAwareness:
+    """Keeps each class's running mean feature, and relabels background by it."""
+
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold
         self._sums = torch.zeros(())

@@ -12,6 +12,8 @@ from napari_ending.core.learning.deep.weight_fusion import fusion_share
 
 @dataclass(frozen=True)
 class Method:
+    """The choices that define a deep step."""
+
     distillation: Callable[[SampledPixels], Tensor] = compatibility_distillation
     unknown_threshold: float = 0.8
     """τ_u."""

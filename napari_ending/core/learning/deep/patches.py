@@ -50,6 +50,8 @@ class PaintedAreas(NamedTuple):
 
 @dataclass(frozen=True)
 class Patch:
+    """A square of tissue, with what is known of each of its pixels."""
+
     labelled_image: LabelledImage
     bounds: tuple[float, ...]
     """Left, top, right and bottom at full resolution."""

@@ -33,6 +33,8 @@ from napari_ending.core.runtime.devices import Device
 
 
 class Student:
+    """The copy of the network that a deep step trains, beside its frozen teacher."""
+
     def __init__(self, previous: Network, is_new: Tensor, method: Method) -> None:
         self._is_new, self._method = is_new, method
         classes = len(is_new) - FIRST_CLASS

@@ -23,6 +23,8 @@ _SUSPECT = 0.5
 
 
 class Teacher:
+    """Scores and pseudo-labels from the model that a deep step starts with."""
+
     def __init__(self, model: Model, label_features: LabelFeatures) -> None:
         self._heads = model.heads
         guess = quick_step(model, label_features)
@@ -32,7 +34,7 @@ class Teacher:
         drawn = torch.tensor([label.outline is not None for label in label_features.labels])
         self.is_labelled = torch.isin(every, labelled)
         self.is_new = self.is_labelled & ~torch.isin(every, model.heads.first_channel)
-        """C_t: the labelled classes that step 1 did not have."""
+        """C_t: the labelled classes that base training did not have."""
         self.new_names = [c.name for c, new in zip(guess.channels, self.is_new, strict=True) if new]
         self.is_outlined = torch.isin(every, labelled[drawn])
 

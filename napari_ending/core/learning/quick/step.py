@@ -128,7 +128,7 @@ def _only_in(one: Memory, other: Memory) -> Memory:
 
 
 def _fit_corrections(heads: Heads, memory: Memory) -> Tensor:
-    """Labels of step 1's classes pull against its pseudo-labels on all the other nuclei."""
+    """Labels of base training's classes pull against its pseudo-labels on all the other nuclei."""
     labelled = memory.labelled[np.isin(memory.labelled.channel, heads.first_channel)]
     if not len(labelled):
         return torch.zeros_like(heads.correction)
@@ -195,9 +195,9 @@ def _fit_taught(
 def _stack(
     label_weight: Tensor, labelled: Memory, memory: Memory, totals: dict[str, float]
 ) -> tuple[Tensor, Tensor]:
-    """Head inputs and weights for labels, then tissue, then step 1's nuclei."""
+    """Head inputs and weights for labels, then tissue, then base training's nuclei."""
     tissue, old = memory.tissue, memory.base
-    # Step 1's unseen nuclei may well be of the class that is being taught.
+    # Base training's unseen nuclei may well be of the class that is being taught.
     old = old[old.channel != UNSEEN]
     unlabelled = torch.from_numpy(~np.isin(tissue.keys, memory.labelled.keys))
     weights = [

@@ -19,9 +19,11 @@ _MAX_NUCLEI = 60_000
 
 @dataclass(frozen=True)
 class Pool:
+    """Unlabelled candidates from any of a project's images."""
+
     candidates: Candidates
     image: NDArray[np.integer]
-    """The specimen that each candidate came from."""
+    """The index of the slide that each candidate came from."""
 
 
 def draw_pool(

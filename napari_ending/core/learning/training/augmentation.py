@@ -51,6 +51,8 @@ def colour_augmentation() -> v2.Transform:
 
 
 class Augmentation:
+    """Draws a random crop of an example, warped and restained."""
+
     def __init__(self, crop_px: int) -> None:
         rim = crop_px // 5
         warp = v2.RandomAffine(

@@ -12,6 +12,8 @@ UNSURE = -1
 
 @dataclass(frozen=True)
 class Example:
+    """An image's pixels and marked nuclei, at the network's scale."""
+
     rgb: Tensor
     """(3, rows, columns) uint8, at the network's scale."""
     ids: Tensor

@@ -11,6 +11,8 @@ _WARM_UP = 0.02
 
 
 class Optimiser(torch.optim.AdamW):
+    """AdamW with this project's schedule, and a lower rate for the encoder."""
+
     def __init__(self, module: nn.Module, rate: float, weight_decay: float) -> None:
         groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
         for name, parameter in module.named_parameters():
