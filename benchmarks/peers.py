@@ -109,4 +109,4 @@ def dabs(slide, xy, values):
 def _measurements(image, found):
     xy, radii = map(torch.from_numpy, _scaled(found))
     rgb = torch.from_numpy(pixels(image.cached_slide.slide))[None].float()
-    return measure(rgb, Proposals(xy, radii, xy)).numpy()
+    return measure(rgb, Proposals(xy, radii, xy, xy)).numpy()

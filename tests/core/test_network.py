@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,10 +11,14 @@ from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 from napari_ending import predict
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import detecting
 from napari_ending.core.learning.base.contrastive import contrastive_loss
 from napari_ending.core.learning.base.recipe import read_recipe
 from napari_ending.core.network import convnext
 from napari_ending.core.network.config import NetworkConfig
+from napari_ending.core.network.context import context_of
 from napari_ending.core.network.evolving_fusion import GeneratedConvolution
 from napari_ending.core.network.folding import folded
 from napari_ending.core.network.masked_mean import Masks, masked_mean
@@ -21,6 +26,8 @@ from napari_ending.core.network.network import Network
 from napari_ending.core.network.proposals import propose
 from napari_ending.core.network.prototypes import describe
 from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.nuclei.matching import pair_up
 from napari_ending.core.runtime.devices import Device, choose_device
 from tests.helpers import near_pairs
 
@@ -148,3 +155,26 @@ def test_prediction_and_quick_steps_load_neither_timm_nor_torchvision():
         "sys.exit(bool({'timm', 'torchvision', 'torch._dynamo'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_context_is_the_mean_of_the_nine_nearest_within_reach():
+    xy = torch.tensor([*((3.0 * n, 0) for n in range(12)), (500, 500)])
+    prototypes = torch.arange(13.0)[:, None].half()
+    context = context_of(xy, prototypes, torch.isin(torch.arange(13), torch.tensor([0, 12])))
+    assert context[:, 0].tolist() == [4, 12]
+
+
+def test_context_reaches_across_the_seam_between_tiles(model, patch):
+    def detected(left):
+        pixels = np.full((256, 1440, 3), 240, np.uint8)
+        pixels[:, left : left + 320] = patch
+        with detecting(model.network, "cpu") as detector:
+            tiles = detector.detect(CachedSlide(open_slide(pixels, 0.5)))
+            found = Candidates.joined([part for _, part in tiles])
+        return replace(found, xy=found.xy - (left, 0))
+
+    whole, cut = detected(160), detected(1024 - 160)
+    whole = whole[np.abs(whole.xy[:, 0] - 160) < 12]
+    in_whole, in_cut = pair_up(whole, cut)
+    gaps = np.linalg.norm(whole.context[in_whole] - cut.context[in_cut], axis=1)
+    assert len(gaps) > 10 and np.median(gaps) < 0.08, "cut off at the seam, it would be 0.2"

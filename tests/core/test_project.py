@@ -209,7 +209,7 @@ def test_a_damaged_or_deleted_cache_changes_no_result(project, taught):
 
 def test_the_cache_keeps_to_its_limit_and_drops_the_least_used(tmp_path):
     tile = Candidates(
-        np.zeros((10, 2)), np.zeros((10, 32), np.float16), np.zeros((10, 128), np.float16)
+        np.zeros((10, 2)), np.zeros((10, 32), np.float16), *np.zeros((2, 10, 64), np.float16)
     )
     cache = PrototypeCache(tmp_path, limit_bytes=11_000)
     for key in "abcd":

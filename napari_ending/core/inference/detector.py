@@ -152,6 +152,6 @@ def _read(grid: Grid, box: Box) -> _Piece:
 
 def _place(described: Described, grid: Grid, window: Box) -> Candidates:
     """From a window's pixels to the slide's."""
-    xy, radii, prototypes = (tensor.numpy() for tensor in described)
+    xy, radii, prototypes, context = (tensor.numpy() for tensor in described)
     xy = ((xy + np.array(window[:2])) * grid.shrink).clip(0, np.array(grid.slide.size) - 0.01)
-    return Candidates(xy, (radii * grid.shrink).astype(np.float16), prototypes)
+    return Candidates(xy, (radii * grid.shrink).astype(np.float16), prototypes, context)

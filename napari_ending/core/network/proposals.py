@@ -49,12 +49,17 @@ class Proposals(NamedTuple):
     """(n, RAYS), in input pixels."""
     strength: Tensor
     """(n, 3): the centre map, the votes and the foreground at each one's peak, each from 0 to 1."""
+    is_wanted: Tensor
+    """(n,): False for one that is there only as a neighbour of the others."""
 
 
-def propose(maps: Tensor, clicks: Tensor | None = None, box: Box | None = None) -> Proposals:
+def propose(
+    maps: Tensor, clicks: Tensor | None = None, box: Box | None = None, reach_px: int = 0
+) -> Proposals:
     """Candidates in one image's stacked maps, (1, 4, rows, columns).
 
-    With `box`, only those whose peak lies in it. With `clicks`, (n, 2), one at each click instead.
+    With `box`, those whose peak lies in it are wanted, and those within `reach_px` of it are kept.
+    With `clicks`, (n, 2), one is made at each click. Those come first, and only they are wanted.
     """
     split = ProposalMaps.split(maps.contiguous())
     rows, columns = maps.shape[-2:]
@@ -64,18 +69,23 @@ def propose(maps: Tensor, clicks: Tensor | None = None, box: Box | None = None) 
     anchor = (torch.stack([x, y], 1) + 0.5) * MAP_STRIDE
     centres = anchor + split.offset[0][:, y, x].T
     if clicks is not None:
-        centres, anchor = torch.cat([clicks, centres]), clicks
-    wanted = torch.arange(len(anchor), device=maps.device)
+        centres, anchor = torch.cat([clicks, centres]), torch.cat([clicks, anchor])
+    kept = torch.arange(len(anchor), device=maps.device)
+    is_wanted = kept < len(anchor if clicks is None else clicks)
     if box:
-        low, high = anchor.new_tensor(box).view(2, 2)
-        wanted = wanted[((anchor >= low) & (anchor < high)).all(1)]
+        kept, is_wanted = kept[_is_in(box.grown(reach_px), anchor)], _is_in(box, anchor)
 
-    radii, cell = _measure_rays(split, centres, wanted), _cell(anchor[wanted].T, rows, columns)
+    radii, cell = _measure_rays(split, centres, kept), _cell(anchor[kept].T, rows, columns)
     if clicks is not None:
         # Where the decoder sees nothing, a disc of a small nucleus's size stands in.
-        radii[radii.mean(1) < _MISSED_RADIUS_PX / 2] = _MISSED_RADIUS_PX
+        radii[is_wanted & (radii.mean(1) < _MISSED_RADIUS_PX / 2)] = _MISSED_RADIUS_PX
     strength = [centre.take(cell), _saturated(votes.take(cell)), inside.take(cell)]
-    return Proposals(centres[wanted], radii, torch.stack(strength, 1))
+    return Proposals(centres[kept], radii, torch.stack(strength, 1), is_wanted[kept])
+
+
+def _is_in(box: Box, xy: Tensor) -> Tensor:
+    low, high = xy.new_tensor(box).view(2, 2)
+    return ((xy >= low) & (xy < high)).all(1)
 
 
 def _cell(xy: Iterable[Tensor], rows: int, columns: int) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_ending.core.images.slide import Box
+from napari_ending.core.network.context import REACH_PX, context_of
 from napari_ending.core.network.masked_mean import Masks
 from napari_ending.core.network.measurements import measure, rings
 from napari_ending.core.network.network import Network
@@ -24,27 +25,31 @@ class Described(NamedTuple):
     xy: Tensor
     radii: Tensor
     prototypes: Tensor
+    context: Tensor
 
 
 def describe(
     network: Network, rgb: Tensor, boxes: Sequence[Box | None] = (), clicks: Tensor | None = None
 ) -> list[Described]:
-    return [
-        Described(*(t.cpu() for t in (p.xy, p.radii, network.projection(joined))))
-        for p, joined in observe(network, rgb, boxes, clicks)
-    ]
+    described = []
+    for proposals, joined in observe(network, rgb, boxes, clicks):
+        fields = proposals.xy, proposals.radii, network.projection(joined), proposals.is_wanted
+        xy, radii, prototypes, wanted = (field.cpu() for field in fields)
+        context = context_of(xy, prototypes, wanted)
+        described.append(Described(xy[wanted], radii[wanted], prototypes[wanted], context))
+    return described
 
 
 def observe(
     network: Network, rgb: Tensor, boxes: Sequence[Box | None] = (), clicks: Tensor | None = None
 ) -> Iterator[tuple[Proposals, Tensor]]:
-    """For each image of a batch, the proposals in its box, and the input of `Projection`."""
+    """For each image of a batch, the proposals in and near its box, and `Projection`'s input."""
     rows, columns = (-side % network.stride for side in rgb.shape[-2:])
     rgb = (F.pad(rgb, (0, columns, 0, rows), value=255) if rows or columns else rgb).float()
     clicks = None if clicks is None else clicks.to(rgb.device)
     features, _, maps = network(rgb)
     for image in range(len(rgb)):
-        proposals = propose(maps[image, None], clicks, boxes[image] if boxes else None)
+        proposals = propose(maps[image, None], clicks, boxes[image] if boxes else None, REACH_PX)
         if not len(proposals.xy):
             yield proposals, rgb.new_empty(0, len(network.projection.mean))
             continue

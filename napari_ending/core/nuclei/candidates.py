@@ -19,9 +19,10 @@ class Candidates(Columns):
     """(n, RAYS), in full-resolution pixels."""
     prototypes: NDArray[np.float16]
     """(n, width)."""
+    context: NDArray[np.float16]
+    """(n, width): the mean prototype of each one's neighbourhood."""
 
     @classmethod
     def none(cls, width: int) -> "Candidates":
-        return cls(
-            np.empty((0, 2)), np.empty((0, RAYS), np.float16), np.empty((0, width), np.float16)
-        )
+        vectors = np.empty((0, width), np.float16)
+        return cls(np.empty((0, 2)), np.empty((0, RAYS), np.float16), vectors, vectors)

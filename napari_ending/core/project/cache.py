@@ -20,8 +20,8 @@ LIMIT_BYTES = 4 * 10**9
 _IN_MEMORY_BYTES = 200 * 10**6
 _LEAVE_FREE_BYTES = 500 * 10**6
 """Labels need the disk more than the cache does."""
-_LAYOUT = "2"
-"""Raise this when the same network would give other candidates, to orphan the old files."""
+_LAYOUT = "3"
+"""Raise this when the same network would give other candidates, and the old files will go."""
 
 
 class PrototypeCache:
@@ -32,6 +32,8 @@ class PrototypeCache:
         self._lock = threading.RLock()
         self._loaded = _Budget[Candidates](_IN_MEMORY_BYTES)
         self._files = _Budget[None](limit_bytes)
+        for orphans in set(folder.glob("[0-9]")) - {self._folder}:
+            shutil.rmtree(orphans, ignore_errors=True)
         with suppress(FileNotFoundError):
             for entry in sorted(os.scandir(self._folder), key=lambda e: e.stat().st_mtime_ns):
                 self._record(entry.name, entry.stat().st_size)
