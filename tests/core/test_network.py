@@ -26,7 +26,7 @@ from napari_ending.core.network.network import Network
 from napari_ending.core.network.proposals import propose
 from napari_ending.core.network.prototypes import describe
 from napari_ending.core.nuclei import outlines
-from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.nuclei.candidates import CONTEXT_SCALE, Candidates
 from napari_ending.core.nuclei.matching import pair_up
 from napari_ending.core.runtime.devices import Device, choose_device
 from tests.helpers import near_pairs
@@ -159,7 +159,7 @@ def test_prediction_and_quick_steps_load_neither_timm_nor_torchvision():
 
 def test_context_is_the_mean_of_the_nine_nearest_within_reach():
     xy = torch.tensor([*((3.0 * n, 0) for n in range(12)), (500, 500)])
-    prototypes = torch.arange(13.0)[:, None].half()
+    prototypes = (torch.arange(13.0)[:, None] / CONTEXT_SCALE).half()
     context = context_of(xy, prototypes, torch.isin(torch.arange(13), torch.tensor([0, 12])))
     assert context[:, 0].tolist() == [4, 12]
 
@@ -176,5 +176,5 @@ def test_context_reaches_across_the_seam_between_tiles(model, patch):
     whole, cut = detected(160), detected(1024 - 160)
     whole = whole[np.abs(whole.xy[:, 0] - 160) < 12]
     in_whole, in_cut = pair_up(whole, cut)
-    gaps = np.linalg.norm(whole.context[in_whole] - cut.context[in_cut], axis=1)
+    gaps = np.linalg.norm((whole.context[in_whole] - cut.context[in_cut]) / CONTEXT_SCALE, axis=1)
     assert len(gaps) > 10 and np.median(gaps) < 0.08, "cut off at the seam, it would be 0.2"
