@@ -67,6 +67,7 @@ def predict(
         if mpp is not None:
             PixelSize(mpp)
         from napari_ending.core.batch import predict_batch
+        from napari_ending.core.nuclei.class_tree import describe_counts
 
         outcomes = predict_batch(
             ending.load_model(model),
@@ -83,7 +84,7 @@ def predict(
         if isinstance(result, EndingError):
             complain(result)
         else:
-            counts = ", ".join(f"{n:,} {name}" for name, n in result.tallies[0].counts.items())
+            counts = describe_counts(result.tallies[0].counts)
             typer.echo(f"{job.name}: {counts} ({result.pixel_size})")
     if failed := sum(isinstance(result, EndingError) for _, result in outcomes):
         say(f"{failed} of {len(outcomes)} image(s) were skipped.")

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from napari_ending.core.exchange.spreadsheet import to_cell
+from napari_ending.core.nuclei.class_tree import with_subtypes
 from napari_ending.core.nuclei.classified import Nuclei
 
 ENCODING = "utf-8-sig"
@@ -96,16 +97,17 @@ def is_count_table(path: Path) -> bool:
 
 def write_counts(file: TextIO, summaries: Iterable[Summary]) -> None:
     rows = csv.writer(file)
-    rows.writerow(_COUNT_COLUMNS)
+    rows.writerow([*_COUNT_COLUMNS, "total"])
     for summary in summaries:
         for tally in summary.tallies:
-            total, area = sum(tally.counts.values()), tally.area_mm2
+            everything, area = sum(tally.counts.values()), tally.area_mm2
+            totals = with_subtypes(tally.counts)
             rows.writerows(
                 (
                     *map(to_cell, (summary.image, tally.region or "", name)),
-                    *(count, f"{100 * count / total:.2f}" if total else ""),
+                    *(count, f"{100 * count / everything:.2f}" if everything else ""),
                     *((f"{area:.6f}", f"{count / area:.1f}") if area else ("", "")),
-                    *(summary.model, summary.mpp),
+                    *(summary.model, summary.mpp, totals[name]),
                 )
                 for name, count in tally.counts.items()
             )

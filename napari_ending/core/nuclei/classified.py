@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_ending.core.nuclei.channels import BACKGROUND
+from napari_ending.core.nuclei.class_tree import tree_of, with_subtypes
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.nuclei.outlines import Floats, areas, vertices
 from napari_ending.core.runtime.columns import Columns
@@ -40,8 +41,15 @@ class Nuclei(Columns):
 
     @property
     def counts(self) -> dict[str, int]:
-        totals = np.bincount(self.channel, minlength=len(self.channels)).tolist()
-        return {c.name: totals[i] for i, c in enumerate(self.channels) if i != BACKGROUND}
+        """The number called each class. A nucleus of a subtype counts only under the subtype."""
+        counts = np.bincount(self.channel, minlength=len(self.channels)).tolist()
+        order = tree_of(self.channels).in_order()
+        return {self.channels[i].name: counts[i] for i in order if i != BACKGROUND}
+
+    @property
+    def totals(self) -> dict[str, int]:
+        """The number in each class, with its subtypes included."""
+        return with_subtypes(self.counts)
 
     @property
     def outlines(self) -> Floats:
