@@ -7,8 +7,9 @@ from unittest.mock import patch
 import torch
 
 from benchmarks import scoring
-from benchmarks.datasets import CONSEP3, SimulatedUser, load
-from benchmarks.few_clicks import DRAWS, common, mean, rare
+from benchmarks.datasets import CONSEP3, load
+from benchmarks.simulated_user import SimulatedUser
+from benchmarks.teaching import DRAWS, common, mean, rare
 from benchmarks.workspace import RUNS, record, trained
 from napari_ending.core.learning.quick import step as quick_step
 from napari_ending.core.network import projection

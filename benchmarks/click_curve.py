@@ -1,96 +1,98 @@
-"""F1 against clicks, beside two peers, and the model's questions against random nuclei."""
+"""The whole loop on smooth muscle: twenty clicks, and then rounds of twenty more labels.
 
-import json
-from statistics import fmean
+Half of the nuclei of CoNSeP's training split are never labelled, and are scored. Its test split
+stands for other patients. Run it again to resume.
+"""
 
-import numpy as np
+from functools import partial
 
 from benchmarks import scoring
-from benchmarks.datasets import CONSEP3, SimulatedUser, load
-from benchmarks.few_clicks import DRAWS, rare
-from benchmarks.peers import Convpaint, Forest
-from benchmarks.workspace import HERE, record, trained
+from benchmarks.datasets import BASE, load
+from benchmarks.peers import Forest
+from benchmarks.simulated_user import SimulatedUser
+from benchmarks.teaching import DRAWS, mean
+from benchmarks.workspace import HERE, record, recorded
 from napari_ending import load_model
 
-CLICKS = (5, 10, 20, 50, 200)
-FOREST_CLICKS = (*CLICKS, 500, 2000)
-ANSWERS = (0, 20, 40, 80)
-CLASSES = ("spindle", "epithelial", "other")
-CONVPAINT_FEATURES = "gaussian_features"
-CONVPAINT_DRAWS = range(2)
+MUSCLE = BASE | {"muscle": "muscle"}
+LABELS = range(20, 201, 20)
+SCORED_AT = (20, 40, 100, 200)
 
 
-def curves():
-    model, teach, test = trained("no-spindle"), load("consep/train"), load("consep/test")
-
-    def ours(user, clicks):
-        return scoring.predictions(user.click("spindle", clicks).teach(model), test)
-
-    def with_peer(peer):
-        def run(user, clicks):
-            for name, share in zip(CLASSES, np.array_split(range(clicks), 3), strict=True):
-                user.click(name, len(share))
-            return peer.predictions(user)
-
-        return run
-
-    def f1(run, clicks, seed):
-        results = run(SimulatedUser(teach, CONSEP3, seed), clicks)
-        return scoring.class_f1(scoring.confusion(test, results, CONSEP3))["spindle"]
-
-    convpaint = Convpaint(model, teach, test, features=CONVPAINT_FEATURES)
-    methods = {
-        "napari-ending": (ours, CLICKS, DRAWS),
-        "Random forest (QuPath imitation)": (
-            with_peer(Forest(model, teach, test)),
-            FOREST_CLICKS,
-            DRAWS,
-        ),
-        "napari-convpaint (Gaussian features)": (with_peer(convpaint), CLICKS, CONVPAINT_DRAWS),
-    }
-    return {
-        name: {clicks: fmean(f1(run, clicks, seed) for seed in draws) for clicks in counts}
-        for name, (run, counts, draws) in methods.items()
-    }
+def curve(first, more, predict):
+    """`first` and `more` make labels. `predict` gives a model, and a function that runs it."""
+    figures = {count: [] for count in SCORED_AT}
+    for seed in DRAWS:
+        user = SimulatedUser(load("consep/train"), MUSCLE, seed, hidden=0.5)
+        first(user)
+        for count in LABELS:
+            taught, on = predict(user)
+            results = on(user.images)
+            if count in SCORED_AT:
+                others = scoring.confusion(load("consep/test"), on(load("consep/test")), MUSCLE)
+                figures[count].append(
+                    {
+                        "own_images": scoring.f1_on_hidden(user, results, MUSCLE, "muscle"),
+                        "other_patients": scoring.class_f1(others)["muscle"],
+                        "labels_obeyed": scoring.agreement_with(user, results),
+                    }
+                )
+            if count < LABELS[-1]:
+                more(user, taught, results)
+    return {count: mean(rows) for count, rows in figures.items()}
 
 
-def asked_against_random():
-    random = np.random.default_rng(0)
+def click_muscle(user):
+    user.click("muscle", 20)
 
-    def at_random(model, prototypes, image, count):
-        return random.choice(len(prototypes), count, replace=False)
 
-    return {
-        name: {n: rare(load_model(), answers=n, **options)["neutrophil_f1"] for n in ANSWERS}
-        for name, options in {
-            "The model's questions": {},
-            "Random nuclei": {"choose": at_random},
-        }.items()
-    }
+def click_every_class(user):
+    """The forest starts with no class, so half of its clicks go to the others."""
+    for name, count in {"muscle": 10, "stromal": 4, "epithelial": 3, "inflammatory": 3}.items():
+        user.click(name, count)
+
+
+def correct(user, taught, results):
+    user.correct(results, 20, about="muscle")
+
+
+def answer(user, taught, results):
+    user.answer(taught, 20)
+
+
+def ours(user):
+    taught = user.teach(load_model())
+    return taught, partial(scoring.predictions, taught)
+
+
+def forest_curve():
+    forest = Forest(load_model())
+    return curve(click_every_class, correct, lambda user: (None, forest.fit(user).predictions))
 
 
 def plot():
     from matplotlib.figure import Figure
 
-    results = json.loads((HERE / "results" / "click_curve.json").read_text())
     figure = Figure((9.5, 3.6), dpi=110, layout="constrained")
-    left, right = figure.subplots(1, 2)
-    for axes, lines in ((left, results["spindle"]), (right, results["neutrophil"])):
-        for (name, line), marker in zip(lines.items(), "os^", strict=False):
-            axes.plot(list(map(int, line)), list(line.values()), marker=marker, label=name)
-        axes.legend(frameon=False, loc="lower right", fontsize="small")
+    titles = {
+        "own_images": "The taught images' unlabelled half",
+        "other_patients": "Other patients",
+    }
+    for axes, (key, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        for (name, line), marker in zip(recorded("click_curve").items(), "os^", strict=True):
+            axes.plot(SCORED_AT, [point[key] for point in line.values()], marker=marker, label=name)
+        axes.set(title=title, xlabel="Labels", ylabel="Muscle F1", xticks=SCORED_AT, ylim=(0, 1))
         axes.grid(alpha=0.25)
-    left.set(title="Spindle nuclei, CoNSeP", xlabel="Clicks in all", ylabel="F1", xscale="log")
-    left.set(xticks=FOREST_CLICKS, xticklabels=FOREST_CLICKS, ylim=(0, 0.8))
-    right.set(
-        title="Neutrophils, MoNuSAC",
-        xlabel="Answers after 20 clicks",
-        xticks=ANSWERS,
-        ylim=(0, 0.8),
-    )
+    figure.axes[0].legend(frameon=False, loc="lower right", fontsize="small")
     figure.savefig(HERE.parent / "docs" / "images" / "click-curve.png")
 
 
 if __name__ == "__main__":
-    record("click_curve", {"spindle": curves(), "neutrophil": asked_against_random()})
+    for name, measure in {
+        "Corrections at random": partial(curve, click_muscle, correct, ours),
+        "The model's questions": partial(curve, click_muscle, answer, ours),
+        "Random forest (QuPath imitation)": forest_curve,
+    }.items():
+        if name not in recorded("click_curve"):
+            record("click_curve", recorded("click_curve") | {name: measure()}, show=name)
     plot()

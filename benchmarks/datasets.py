@@ -1,28 +1,20 @@
-"""The public data sets, and a simulated user who labels them from their ground truth."""
+"""The public data sets, with their ground truth."""
 
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 from PIL import Image
-from scipy.spatial import KDTree
 
-from benchmarks.workspace import DATA, RUNS
+from benchmarks.workspace import DATA, HERE, RUNS
+from napari_ending import load_model
 from napari_ending.core.exchange.label_files import as_labels
-from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.exchange.masks import annotations_in
 from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.images.identity import image_stamp
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import find_images
 from napari_ending.core.inference.cached_slide import CachedSlide
-from napari_ending.core.inference.detector import detecting
-from napari_ending.core.learning.quick.label_features import describe_labels
-from napari_ending.core.learning.quick.step import quick_step
-from napari_ending.core.learning.suggestions.choices import questions
-from napari_ending.core.learning.suggestions.pool import draw_pool
-from napari_ending.core.nuclei.classes import UNCLASSIFIED
-from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.project.cache import PrototypeCache
 
 MATCH_UM = 3.0
@@ -81,55 +73,7 @@ def _cache():
     return PrototypeCache(RUNS / "cache")
 
 
-class SimulatedUser:
-    """Clicks the centres of true nuclei, drawn at random, whether or not the model found them."""
-
-    def __init__(self, images, rename, seed):
-        self.images, self._rename = images, rename
-        self.labels = [[] for _ in images]
-        self._order = [(i, row) for i, image in enumerate(images) for row in range(len(image.xy))]
-        np.random.default_rng(seed).shuffle(self._order)
-
-    def click(self, name, count, wrong=0):
-        """`wrong` of the clicks land on nuclei of other classes."""
-        classes = [image.classes(self._rename) for image in self.images]
-        right = [(i, row) for i, row in self._order if classes[i][row] == name][: count - wrong]
-        others = [(i, row) for i, row in self._order if classes[i][row] != name][:wrong]
-        for i, row in right + others:
-            self._order.remove((i, row))
-            self.labels[i].append(Label(*self.images[i].xy[row], name))
-        return self
-
-    def teach(self, model):
-        with detecting(model.network) as detector:
-            return quick_step(model, self._gather(detector))
-
-    def answer(self, model, start, count, choose=questions):
-        """Answer one gallery. An unmarked nucleus keeps the class that `start` gave it."""
-        cached_slides = [image.cached_slide for image in self.images]
-        with detecting(model.network) as detector:
-            pool = draw_pool(detector, cached_slides, self._gather(detector).labelled)
-        for row in choose(model, pool.candidates.prototypes, pool.image, count):
-            image, asked = self.images[pool.image[row]], pool.candidates[[row]]
-            name = self._true_class(image, asked.xy[0])
-            if name is None:
-                name = start.channels[start.heads.classify(asked.prototypes).channel[0]].name
-            elif name not in model.class_names:
-                name = UNCLASSIFIED
-            self.labels[pool.image[row]].append(Label(*asked.xy[0], name, Source.ANSWER))
-        return self
-
-    def _true_class(self, image, xy):
-        classes = image.classes(self._rename)
-        if image.instances is not None:
-            under = classes[image.ids == image.instances[int(xy[1]), int(xy[0])]]
-            if len(under):
-                return under[0]
-        distance, nearest = KDTree(image.xy).query(xy)
-        return classes[nearest] if distance * image.cached_slide.slide.mpp <= MATCH_UM else None
-
-    def _gather(self, detector):
-        pairs = zip(self.images, self.labels, strict=True)
-        return describe_labels(
-            detector, [LabelledImage(image.cached_slide, labels) for image, labels in pairs]
-        )
+@cache
+def no_spindle():
+    """The model of `recipes/no-spindle.toml`. It is kept, since no two trainings are alike."""
+    return load_model(HERE / "models" / "no-spindle.ending")

@@ -11,7 +11,7 @@ from PIL import Image
 
 from benchmarks import scoring
 from benchmarks.datasets import BASE, load
-from benchmarks.few_clicks import FOLDS
+from benchmarks.teaching import FOLDS
 from benchmarks.workspace import DATA, RUNS, record, recorded
 from napari_ending import load_model
 

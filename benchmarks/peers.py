@@ -1,7 +1,4 @@
-"""Other ways to classify nuclei from clicks. Both are given this project's outlines.
-
-Neither starts with any class, so their clicks are shared evenly among all three.
-"""
+"""Other ways to classify nuclei from clicks: a forest, and the input of napari-convpaint."""
 
 from dataclasses import replace
 from functools import cache
@@ -14,79 +11,53 @@ from napari_ending.core.images.slide import Box
 from napari_ending.core.network.measurements import measure
 from napari_ending.core.network.proposals import Proposals
 from napari_ending.core.nuclei import outlines
-from napari_ending.core.nuclei.classes import RESERVED, with_classes
+from napari_ending.core.nuclei.classes import RESERVED, channel_by_key, class_key, with_classes
+from napari_ending.core.nuclei.labels import points_of
 from napari_ending.core.nuclei.matching import nucleus_at
 
 MPP = 0.5
 DAB_PX = 3
 
 
-class Peer:
-    def __init__(self, outliner, teach, test):
-        self._test = test
-        self._found = scoring.predictions(outliner, test)
-        self._teach_found = scoring.predictions(outliner, teach)
+class Forest:
+    """An imitation of QuPath's object classifier: a random forest on shape and stain.
 
-    def predictions(self, user):
-        names = sorted({label.name for labels in user.labels for label in labels})
-        channels = (*RESERVED, *with_classes([], names))
-        self._fit(user, names)
-        return [
-            replace(found, channels=channels, channel=len(RESERVED) + self._classify(image, found))
-            for image, found in zip(self._test, self._found, strict=True)
-        ]
+    It is given the nuclei that `outliner` finds.
+    """
 
-    def _clicked(self, user, names):
-        """For each image with clicks: the image, the outlines clicked, and their classes."""
-        for image, found, labels in zip(user.images, self._teach_found, user.labels, strict=True):
-            if labels:
-                xy = np.array([label[:2] for label in labels])
-                hit = nucleus_at(xy, found, tolerance_px=np.inf)
-                yield image, found[hit], [names.index(label.name) for label in labels]
+    def __init__(self, outliner):
+        self._outliner, self._measured = outliner, {}
 
-
-class Forest(Peer):
-    """An imitation of QuPath's object classifier: a random forest on shape and stain."""
-
-    def _fit(self, user, names):
+    def fit(self, user):
         from sklearn.ensemble import RandomForestClassifier
 
-        clicked = list(self._clicked(user, names))
-        features = np.concatenate([_measurements(image, found) for image, found, _ in clicked])
-        classes = np.concatenate([classes for *_, classes in clicked])
-        self._forest = RandomForestClassifier(50, random_state=0).fit(features, classes)
-
-    def _classify(self, image, found):
-        return self._forest.predict(_measurements(image, found)) if len(found) else found.channel
-
-
-class Convpaint(Peer):
-    """napari-convpaint. A click paints a nucleus's middle, and its middle votes on its class."""
-
-    def __init__(self, *arguments, features):
-        from napari_convpaint import ConvpaintModel
-
-        super().__init__(*arguments)
-        self._new_model = lambda: ConvpaintModel(fe_name=features, channel_mode="rgb")
-
-    def _fit(self, user, names):
-        clicked = list(self._clicked(user, names))
-        self._model, self._classes = self._new_model(), len(names)
-        self._model.train(
-            [pixels(image.cached_slide.slide) for image, *_ in clicked],
-            [
-                dabs(image.cached_slide.slide, found.xy, np.add(classes, 1))
-                for image, found, classes in clicked
-            ],
+        features, names = [], []
+        for image, labels in zip(user.images, user.labels, strict=True):
+            found, measurements = self._measure(image)
+            features.append(measurements[nucleus_at(points_of(labels), found, tolerance_px=np.inf)])
+            names += [label.name for label in labels]
+        self._classes = with_classes([], sorted(set(names)))
+        channels = [channel_by_key(self._classes)[class_key(name)] for name in names]
+        self._forest = RandomForestClassifier(50, random_state=0).fit(
+            np.concatenate(features), channels
         )
+        return self
 
-    def _classify(self, image, found):
-        classes = self._model.segment(pixels(image.cached_slide.slide))
-        votes = np.zeros((len(found) + 1, self._classes + 1))
-        np.add.at(
-            votes, (dabs(image.cached_slide.slide, found.xy, np.arange(len(found)) + 1), classes), 1
-        )
-        return votes[1:, 1:].argmax(1)
+    def predictions(self, images):
+        channels = (*RESERVED, *self._classes)
+        return [
+            replace(found, channels=channels, channel=self._forest.predict(measurements))
+            for found, measurements in map(self._measure, images)
+        ]
+
+    def _measure(self, image):
+        slide = image.cached_slide.slide
+        if slide not in self._measured:
+            (found,) = scoring.predictions(self._outliner, [image])
+            xy, radii = (torch.tensor(a * found.mpp / MPP).float() for a in (found.xy, found.radii))
+            rgb = torch.from_numpy(pixels(slide))[None].float()
+            self._measured[slide] = found, measure(rgb, Proposals(xy, radii, xy, xy)).numpy()
+        return self._measured[slide]
 
 
 @cache
@@ -95,18 +66,8 @@ def pixels(slide):
     return slide.read(Box(0, 0, *slide.size_at(shrink)), shrink).transpose(2, 0, 1).copy()
 
 
-def _scaled(found):
-    return (np.float32(values * found.mpp / MPP) for values in (found.xy, found.radii))
-
-
 def dabs(slide, xy, values):
     """Of one size, or large nuclei would outweigh small ones in the pixel classifier."""
     canvas = np.zeros(pixels(slide).shape[1:], np.int32)
     outlines.paint(canvas, xy * slide.mpp / MPP, np.full((len(xy), outlines.RAYS), DAB_PX), values)
     return canvas
-
-
-def _measurements(image, found):
-    xy, radii = map(torch.from_numpy, _scaled(found))
-    rgb = torch.from_numpy(pixels(image.cached_slide.slide))[None].float()
-    return measure(rgb, Proposals(xy, radii, xy, xy)).numpy()

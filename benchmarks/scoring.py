@@ -11,7 +11,10 @@ from benchmarks.datasets import MATCH_UM, UNSCORED
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.class_tree import is_kind_of
 from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.labels import points_of
+from napari_ending.core.nuclei.matching import nucleus_clicked
 
 
 def predictions(model, images):
@@ -35,6 +38,41 @@ def true_classes(image, found, rename):
     paired = np.full(len(found), "", object)
     paired[guess] = image.classes(rename)[truth]
     return paired
+
+
+def calls_of_true_nuclei(image, found):
+    """For each true nucleus, the class of the prediction paired with it, or the empty string."""
+    truth, guess = pairs_within(image.xy, found.xy, MATCH_UM / image.cached_slide.slide.mpp)
+    calls = np.full(len(image.xy), "", object)
+    calls[truth] = found.classes[guess]
+    return calls
+
+
+def f1_on_hidden(user, results, rename, name):
+    """One class's F1 on the nuclei that `user` may never label.
+
+    A call on no true nucleus belongs to neither part, so it counts for the hidden part's share.
+    """
+    share = np.concatenate(user.is_hidden).mean()
+    hits = sizes = 0
+    for image, is_hidden, found in zip(user.images, user.is_hidden, results, strict=True):
+        calls, classes = calls_of_true_nuclei(image, found), image.classes(rename)
+        on_nothing = (found.classes == name).sum() - (calls == name).sum()
+        is_scored = is_hidden & (classes != UNSCORED)
+        is_called, is_true = (calls == name)[is_scored], (classes == name)[is_scored]
+        hits += (is_called & is_true).sum()
+        sizes += is_called.sum() + is_true.sum() + share * on_nothing
+    return 2 * hits / sizes
+
+
+def agreement_with(user, results):
+    """The share of the user's labels whose nuclei are given that class."""
+    agreed = []
+    for labels, found in zip(user.labels, results, strict=True):
+        under = nucleus_clicked(points_of(labels), found, found.mpp)
+        calls = np.append(found.classes, "")[under]
+        agreed += [is_kind_of(call, label.name) for call, label in zip(calls, labels, strict=True)]
+    return fmean(agreed)
 
 
 def confusion(images, results, rename):

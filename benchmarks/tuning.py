@@ -11,7 +11,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from benchmarks import scoring
-from benchmarks.datasets import BASE, CONSEP3, MATCH_UM, SimulatedUser, load
+from benchmarks.datasets import BASE, CONSEP3, MATCH_UM, load
+from benchmarks.simulated_user import SimulatedUser
 from benchmarks.workspace import record, trained
 from napari_ending.core.inference.detector import detecting
 

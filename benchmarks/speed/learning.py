@@ -4,8 +4,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.datasets import BASE, SimulatedUser, load
+from benchmarks.datasets import BASE, load
 from benchmarks.peers import dabs, pixels
+from benchmarks.simulated_user import SimulatedUser
 from benchmarks.speed.clock import in_plugin, medians, open_plugin, seconds
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.plugin.state.comparing import Mode

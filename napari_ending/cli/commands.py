@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import napari_ending as ending
-from napari_ending.cli.terminal import complain, running, say
+from napari_ending.cli.terminal import complain, running, say, warn
 from napari_ending.core.images.pixel_size import PixelSize
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
 from napari_ending.core.runtime.errors import EndingError
@@ -112,6 +112,9 @@ def learn(
         raise typer.BadParameter("It applies only with --deep.", param_hint="--minutes")
     with running() as progress:
         check_destination(output)
+        from napari_ending.core.review.changes import Comparison
+        from napari_ending.core.review.forgetting import measure_forgetting
+
         start = ending.load_model(model)
         taught = ending.learn(
             start,
@@ -125,7 +128,11 @@ def learn(
             progress=progress,
         )
         ending.save_model(taught, output)
+        forgetting = measure_forgetting(Comparison(start, taught))
     typer.echo(f"{taught.lineage[-1].summary}. Wrote {output}.")
+    typer.echo(forgetting.summary)
+    for warning in forgetting.warnings:
+        warn(warning)
 
 
 @app.command()

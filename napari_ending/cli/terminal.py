@@ -20,6 +20,10 @@ def say(message: str) -> None:
     _console.print(message)
 
 
+def warn(message: str) -> None:
+    _console.print(f"Warning: {message}", style="yellow")
+
+
 def complain(error: EndingError | OSError) -> None:
     message = f"Error: {plain_words(error)}"
     if isinstance(error, PixelSizeNeeded):
@@ -31,7 +35,7 @@ class _Warnings(logging.Handler):
     """Prints the core's warnings above the progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        _console.print(f"Warning: {record.getMessage()}", style="yellow")
+        warn(record.getMessage())
 
 
 @contextmanager

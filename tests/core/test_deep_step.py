@@ -169,7 +169,7 @@ def test_in_a_project_labels_stay_and_a_deleted_one_leaves_the_memory(
         project.add_labels(entry.id, [], replacing=edit.added[:1])
         step(lambda snapshot, detector: snapshot.learn(detector))
         assert sorted(project.model.memory.labelled.label_id) == sorted(edit.added[1:])
-        assert not np.isin(project.model.memory.tissue.keys, quick.memory.tissue.keys).any()
+        assert not np.array_equal(project.model.reference.prototypes, quick.reference.prototypes)
         latest = project.model.id
 
     with closing(Project(tmp_path / "project")) as project:

@@ -6,7 +6,8 @@ import safetensors.torch
 import torch
 
 import napari_ending as ending
-from napari_ending.core.model.file import BUNDLED_MODEL, FORMAT_VERSION
+from napari_ending.core.model.file import BUNDLED_MODEL
+from napari_ending.core.model.schema import FORMAT_VERSION
 
 
 def test_a_saved_model_gives_identical_results(taught, patch, tmp_path):

@@ -157,11 +157,13 @@ def test_prediction_and_quick_steps_load_neither_timm_nor_torchvision():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_context_is_the_mean_of_the_nine_nearest_within_reach():
-    xy = torch.tensor([*((3.0 * n, 0) for n in range(12)), (500, 500)])
-    prototypes = (torch.arange(13.0)[:, None] / CONTEXT_SCALE).half()
-    context = context_of(xy, prototypes, torch.isin(torch.arange(13), torch.tensor([0, 12])))
-    assert context[:, 0].tolist() == [4, 12]
+def test_context_is_a_mean_whose_weights_fade_with_distance():
+    torch.manual_seed(0)
+    xy, prototypes = 600 * torch.rand(700, 2), (2 * torch.rand(700, 4) - 1).half()
+    is_wanted = torch.rand(700) < 0.8
+    weight = (1 - (torch.cdist(xy, xy) / 80) ** 2).clamp(min=0) ** 2
+    expected = (weight @ prototypes.float() / weight.sum(1, keepdim=True))[is_wanted]
+    assert (context_of(xy, prototypes, is_wanted) / CONTEXT_SCALE - expected).abs().max() < 0.005
 
 
 def test_context_reaches_across_the_seam_between_tiles(model, patch):
@@ -177,4 +179,4 @@ def test_context_reaches_across_the_seam_between_tiles(model, patch):
     whole = whole[np.abs(whole.xy[:, 0] - 160) < 12]
     in_whole, in_cut = pair_up(whole, cut)
     gaps = np.linalg.norm((whole.context[in_whole] - cut.context[in_cut]) / CONTEXT_SCALE, axis=1)
-    assert len(gaps) > 10 and np.median(gaps) < 0.08, "cut off at the seam, it would be 0.2"
+    assert len(gaps) > 10 and np.median(gaps) < 0.08

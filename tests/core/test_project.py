@@ -2,6 +2,7 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from napari_ending.core.project import recent_projects
 from napari_ending.core.project.cache import PrototypeCache
 from napari_ending.core.project.images import ImageEntry, ImageUnavailable
 from napari_ending.core.project.importing import import_annotations
+from napari_ending.core.project.label_export import export_labels
 from napari_ending.core.project.labels import Edit
 from napari_ending.core.project.project import Project
 from napari_ending.core.runtime.progress import silent
@@ -194,7 +196,7 @@ def test_a_new_pixel_size_misses_the_cache_and_asks_to_be_learnt(project):
     assert project.has_unlearnt_labels
 
 
-def test_a_damaged_or_deleted_cache_changes_no_result(project, taught):
+def test_a_damaged_cache_changes_no_result(project, taught):
     step(project)
     project.versions.discard_current()
     project.close()
@@ -203,8 +205,60 @@ def test_a_damaged_or_deleted_cache_changes_no_result(project, taught):
     with closing(Project(project.folder)) as again:
         step(again)
         assert again.model.id == taught.id
-        again.cache.clear()
-        assert not cached_tiles(again) and not (again.folder / "cache").exists()
+
+
+def test_the_model_is_the_command_lines_whatever_has_been_looked_at(project, patch, tile, tmp_path):
+    """The slide has more tiles than are sampled, each with a different scrap of tissue."""
+    pixels = np.full((96, 16 * 1024, 3), 240, np.uint8)
+    for column in range(16):
+        pixels[:, 1024 * column + 400 :][:, :96] = patch[10 * column :][:96, 13 * column :][:, :96]
+    Image.fromarray(pixels).save(tile.with_name("strip.png"))
+    (strip,) = project.images.add(
+        [replace(ImageEntry.of_file(tile.with_name("strip.png")), mpp=0.5)]
+    )
+    project.regions.edit(
+        1, [Region(FULLY_LABELLED, shapely.box(0, 0, 80, 80), frozenset(["lymphocyte"]))]
+    )
+
+    def learnt():
+        project.versions.keep(1)
+        return project.versions.model(step(project).number).id
+
+    unseen = learnt()
+    with detecting(project.model.network, "cpu") as detector:
+        assert 0 < len(detector.cached_tiles(project.images.cached_slide(strip))) < 16
+        list(detector.detect(project.images.cached_slide(strip)))
+    assert learnt() == unseen
+    project.cache.clear()
+    assert not (project.folder / "cache").exists()
+    assert learnt() == unseen
+    export_labels(project.snapshot(), tmp_path / "out")
+    start, labels = project.versions.model(1), tmp_path / "out" / "labels"
+    assert ending.learn(start, tile.parent, labels, mpp=0.5, device="cpu").id == unseen
+
+
+def test_a_deleted_region_leaves_the_next_step_and_the_exported_model(project, taught):
+    region = Region(FULLY_LABELLED, shapely.box(0, 0, 320, 256), frozenset(["lymphocyte"]))
+    project.regions.edit(1, [region])
+    step(project)
+    assert project.model.id != taught.id
+    project.labels.apply(edit := Edit([], [project.labels.on(1)[0].id]))
+    assert project.snapshot().exportable_model().memory.regions
+    project.labels.apply(edit.inverse())
+    project.regions.edit(1, [], [region])
+    assert project.has_unlearnt_labels
+    assert project.snapshot().exportable_model().id == taught.id
+    step(project)
+    assert project.model.id == taught.id
+
+
+def test_making_a_class_a_subtype_is_something_to_learn(project):
+    step(project)
+    project.restyle_class(project.classes[2], "stromal: round", "#112233")
+    assert project.has_unlearnt_labels
+    step(project)
+    project.restyle_class(project.classes[1], "spindle", "#445566")
+    assert project.labels.tally() == {"spindle: round": 20} and not project.has_unlearnt_labels
 
 
 def test_the_cache_keeps_to_its_limit_and_drops_the_least_used(tmp_path):

@@ -1,9 +1,14 @@
 import json
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import shapely
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional as F
 
 import napari_ending as ending
 from napari_ending.core.exchange.labelled_images import LabelledImage
@@ -11,40 +16,18 @@ from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.learning.quick.label_features import describe_labels
-from napari_ending.core.learning.quick.regression import fit_sigmoid
+from napari_ending.core.learning.quick.regression import fit_sigmoid, fit_softmax
 from napari_ending.core.learning.quick.step import quick_step
 from napari_ending.core.learning.suggestions import choices
+from napari_ending.core.model.head_inputs import BIAS_INPUT
 from napari_ending.core.model.memory import LABELS_PER_CLASS, Memory
+from napari_ending.core.nuclei.candidates import Located
+from napari_ending.core.nuclei.class_tree import is_kind_of
 from napari_ending.core.nuclei.labels import Label, Source
+from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
 from napari_ending.core.review.held_out import disputed, hold_out
+from napari_ending.core.runtime.devices import Device
 from tests.helpers import agreement
-
-
-@pytest.fixture(scope="module")
-def bench(model, nest):
-    """The nest's candidates, the bundled model's class for each, and a way to label them."""
-    cached_slide = CachedSlide(open_slide(nest, 0.5))
-    with detecting(model.network, "cpu") as detector:
-        ((_, found),) = detector.detect(cached_slide)
-
-    class Bench:
-        prototypes = found.prototypes
-        names = np.array([c.name for c in model.channels])[model.heads.classify(prototypes).channel]
-
-        def some(self, name, count, seed=0):
-            return np.random.default_rng(seed).permutation(np.flatnonzero(self.names == name))[
-                :count
-            ]
-
-        def label_features(self, **rows):
-            labels = [Label(*found.xy[i], name, id=i + 1) for name in rows for i in rows[name]]
-            return describe_labels(detector, [LabelledImage(cached_slide, labels)])
-
-        def calls(self, taught):
-            channel = taught.heads.classify(self.prototypes).channel
-            return np.array([c.name for c in taught.channels])[channel]
-
-    return Bench()
 
 
 def f1(truth, called):
@@ -52,28 +35,35 @@ def f1(truth, called):
 
 
 @pytest.mark.parametrize("wrong", [0, 2])
-def test_twenty_clicks_teach_a_common_class(bench, two_class_model, wrong):
-    clicks = [*bench.some("inflammatory", 20 - wrong), *bench.some("epithelial", wrong)]
-    calls = bench.calls(quick_step(two_class_model, bench.label_features(lymphocyte=clicks)))
-    assert f1(bench.names == "inflammatory", calls == "lymphocyte") > 0.75
+def test_twenty_clicks_teach_a_common_class(tissue, two_class_model, wrong):
+    clicks = [*tissue.some("inflammatory", 20 - wrong), *tissue.some("epithelial", wrong)]
+    calls = tissue.calls(quick_step(two_class_model, tissue.features({"lymphocyte": clicks})))
+    assert f1(tissue.names == "inflammatory", calls == "lymphocyte") > 0.75
 
 
-def test_a_rare_class_takes_few_nuclei(bench, model):
-    tumour, others = bench.some("epithelial", 60), np.isin(bench.names, ["inflammatory", "stromal"])
-    tissue = Memory.of(bench.prototypes[[*tumour[:30], *np.flatnonzero(others)]], Source.TISSUE)
-    label_features = replace(bench.label_features(rare=tumour[:20]), tissue=tissue)
-    taken = (
-        bench.calls(quick_step(ending.remove_class(model, "epithelial"), label_features)) == "rare"
-    )
-    assert taken[tumour[30:]].mean() > 0.4
-    assert taken[others].mean() < 0.02
+def test_a_class_taught_from_a_few_crops_leaves_other_tissue_alone(model, tissue, nest):
+    """The crops hold little but the class itself, so only the bank says what it is not."""
+    small = np.flatnonzero(tissue.names == "inflammatory")
+    inside = small[(np.abs(tissue.found.xy[small] - 375) < 340).all(1)]
+    smallest = inside[tissue.found.radii[inside].sum(1).argsort()[:15]]
+    images = [
+        LabelledImage(
+            CachedSlide(open_slide(nest[y - 24 : y + 24, x - 24 : x + 24], 0.5)),
+            [Label(24, 24, "tiny")],
+        )
+        for x, y in tissue.found.xy[smallest].astype(int).tolist()
+    ]
+    with detecting(model.network, "cpu") as detector:
+        taken = tissue.calls(quick_step(model, describe_labels(detector, images))) == "tiny"
+    assert taken[smallest].mean() > 0.5
+    assert taken[np.isin(tissue.names, ["epithelial", "stromal"])].mean() < 0.02
 
 
-def test_nuclei_that_the_new_class_leaves_keep_their_class(bench, two_class_model):
+def test_nuclei_that_the_new_class_leaves_keep_their_class(tissue, two_class_model):
     taught = quick_step(
-        two_class_model, bench.label_features(lymphocyte=bench.some("inflammatory", 20))
+        two_class_model, tissue.features({"lymphocyte": tissue.some("inflammatory", 20)})
     )
-    before, after = bench.calls(two_class_model), bench.calls(taught)
+    before, after = tissue.calls(two_class_model), tissue.calls(taught)
     assert np.all((after == before) | (after == "lymphocyte"))
     assert taught.network is two_class_model.network
     assert torch.equal(taught.heads.first, two_class_model.heads.first)
@@ -86,34 +76,53 @@ def test_outlines_do_not_change(taught, patch, patch_nuclei):
     assert np.array_equal(patch_nuclei.radii[old], after.radii[new])
 
 
-def test_several_classes_at_once(bench, two_class_model):
+def test_several_classes_at_once(tissue, two_class_model):
     start = ending.remove_class(two_class_model, "stromal")
-    label_features = bench.label_features(
-        round=bench.some("inflammatory", 20), long=bench.some("stromal", 20)
+    label_features = tissue.features(
+        {"round": tissue.some("inflammatory", 20), "long": tissue.some("stromal", 20)}
     )
-    calls = bench.calls(quick_step(start, label_features))
-    assert f1(bench.names == "inflammatory", calls == "round") > 0.75
-    assert f1(bench.names == "stromal", calls == "long") > 0.6
+    calls = tissue.calls(quick_step(start, label_features))
+    assert f1(tissue.names == "inflammatory", calls == "round") > 0.75
+    assert f1(tissue.names == "stromal", calls == "long") > 0.6
 
 
 @pytest.mark.parametrize("name", ["stromal", "not a nucleus"])
-def test_corrections_generalise_without_adding_a_class(bench, model, name):
-    rows = bench.some("epithelial", 120)
-    corrected = quick_step(model, bench.label_features(**{name: rows[:60]}))
-    calls = bench.calls(corrected)
+def test_corrections_generalise_without_adding_a_class(tissue, model, name):
+    rows = tissue.some("epithelial", 120)
+    corrected = tissue.teach(model, {name: rows[:60]})
+    calls = tissue.calls(corrected)
     assert corrected.classes == model.classes
     assert (calls[rows[60:]] == name).mean() > 0.5
-    assert (calls[bench.names == "inflammatory"] == "inflammatory").mean() > 0.75
+    assert (calls[tissue.names == "inflammatory"] == "inflammatory").mean() > 0.75
 
 
-def test_withdrawn_labels_leave_no_trace(bench, model):
-    rows = bench.some("inflammatory", 20)
-    mistakes = bench.some("epithelial", 10)
+@settings(max_examples=6)
+@given(st.integers(0, 1000))
+def test_every_label_sticks_however_odd(tissue, model, seed):
+    names = [*model.class_names, "not a nucleus", "unclassified", "new", "stromal: a", "stromal: b"]
+    rows = np.random.default_rng(seed).permutation(len(tissue.found))[:160].reshape(len(names), -1)
+    calls = tissue.calls(tissue.teach(model, dict(zip(names, rows, strict=True))))
+    agreed = [
+        is_kind_of(call, name) for name, own in zip(names, rows, strict=True) for call in calls[own]
+    ]
+    assert np.mean(agreed) >= 0.98
+
+
+def test_the_order_of_labels_and_of_steps_changes_nothing(tissue, model):
+    rows, wrong = tissue.some("inflammatory", 20), tissue.some("epithelial", 5)
+    at_once = tissue.teach(model, {"small": rows, "stromal": wrong})
+    first = tissue.teach(model, {"stromal": wrong[::-1], "small": rows[:9:-1]})
+    assert tissue.teach(first, {"small": rows[:10]}).id == at_once.id
+
+
+def test_withdrawn_labels_leave_no_trace(tissue, model):
+    rows = tissue.some("inflammatory", 20)
+    mistakes = tissue.some("epithelial", 10)
     muddled = quick_step(
-        model, bench.label_features(small=[*rows, *mistakes[:5]], stromal=mistakes[5:])
+        model, tissue.features({"small": [*rows, *mistakes[:5]], "stromal": mistakes[5:]})
     )
-    mended = quick_step(muddled, bench.label_features(small=rows), withdrawn=mistakes + 1)
-    clean = quick_step(model, bench.label_features(small=rows))
+    mended = quick_step(muddled, tissue.features({"small": rows}), withdrawn=mistakes + 1)
+    clean = quick_step(model, tissue.features({"small": rows}))
     assert not np.isin(mended.memory.label_id, mistakes + 1).any()
     assert mended.id == clean.id
 
@@ -146,7 +155,7 @@ def test_clicks_where_nothing_was_found_are_learnt(model, patch):
         )
     taught = quick_step(model, label_features)
     assert label_features.missed.tolist() == [True] * 3
-    calls = taught.heads.classify(label_features.labelled.prototypes)
+    calls = taught.heads.classify(label_features.labelled)
     assert set(calls.channel) == {taught.channel_of("ghost")}
 
 
@@ -167,31 +176,70 @@ def test_unusable_labels_are_refused(model, patch, labels, message):
         ending.learn(model, patch, labels, mpp=0.5)
 
 
-def test_over_the_limit_imported_labels_give_way_to_clicks(model):
-    prototypes = np.random.default_rng(0).normal(size=(1500, 128)).astype(np.float16)
-    sources = [Source.CLICK] * 30 + [Source.IMPORT] * 1470
-    kept = model.memory.updated(Memory.of(prototypes, sources, 2), model.memory[:0]).labelled
-    assert len(kept) == LABELS_PER_CLASS
+def test_over_the_limit_imported_labels_give_way_to_clicks(tissue):
+    sources = [Source.CLICK] * 30 + [Source.IMPORT] * (len(tissue.found) - 30)
+    kept = Memory.of(Located.on(1, tissue.found), sources, 2).within_limits()
+    assert len(kept) == LABELS_PER_CLASS < len(tissue.found)
     assert (kept.source == Source.CLICK).sum() == 30
 
 
-def test_approximate_leave_one_out_matches_refitting():
+def test_a_correction_made_at_another_precision_replaces_the_wrong_label(
+    model, patch, clicks, monkeypatch
+):
+    wrong = ending.learn(model, patch, clicks, mpp=0.5, device="cpu")
+    nudged = replace(wrong.memory, prototypes=wrong.memory.prototypes * np.float16(1.002))
+    monkeypatch.setattr(Device, "has_bfloat16", False)
+    x, y, _ = clicks[0]
+    right = ending.learn(replace(wrong, memory=nudged), patch, [(x + 1, y, "stromal")], mpp=0.5)
+    names = Counter(right.channels[c].name for c in right.memory.labelled.channel)
+    assert names == {"lymphocyte": 19, "stromal": 1}
+
+
+@pytest.fixture
+def problem():
     torch.manual_seed(0)
-    inputs = torch.randn(80, 10)
-    truth, weight = (inputs[:, 0] + torch.randn(80) > 0).float(), torch.ones(80)
-    _, left_out = fit_sigmoid(inputs, truth, weight, 2.0)
-    for row in range(5):
-        head, _ = fit_sigmoid(inputs, truth, weight.index_fill(0, torch.tensor(row), 0), 2.0)
-        assert left_out[row] == pytest.approx(float(inputs[row] @ head), abs=0.08)
+    inputs = F.pad(torch.randn(80, 10), (0, 1), value=BIAS_INPUT)
+    return inputs, (inputs[:, 0] + torch.randn(80) > 0).float(), torch.ones(80)
 
 
-def test_merging_and_removing_move_exactly_the_named_nuclei(bench, taught):
-    calls = bench.calls(taught)
-    merged = bench.calls(ending.merge_classes(taught, "lymphocyte", "stromal"))
+def test_approximate_leave_one_out_matches_refitting(problem):
+    inputs, truth, weight = problem
+    rows = truth.nonzero()[:5, 0]
+    left_out = fit_sigmoid(inputs, truth, weight, 2.0).left_out_of_positives(inputs[rows])
+    for row, logit in zip(rows, left_out, strict=True):
+        head = fit_sigmoid(inputs, truth, weight.index_fill(0, row, 0), 2.0).head
+        assert logit == pytest.approx(float(inputs[row] @ head), abs=0.08)
+
+
+def test_the_solvers_agree_with_l_bfgs(problem):
+    inputs, truth, weight = problem
+    head = torch.zeros(11, requires_grad=True)
+    optimiser = torch.optim.LBFGS([head], max_iter=500, line_search_fn="strong_wolfe")
+
+    def loss():
+        optimiser.zero_grad()
+        total = (
+            F.binary_cross_entropy_with_logits(inputs @ head, truth, reduction="sum") + head @ head
+        )
+        total.backward()
+        return total
+
+    optimiser.step(loss)
+    targets = torch.stack([1 - truth, truth], 1)
+    by_softmax = fit_softmax(inputs, targets, weight, torch.zeros(80, 2), [1], 2.0)[1]
+    for ours in (by_softmax, fit_sigmoid(inputs, truth, weight, 2.0).head):
+        assert (inputs @ (ours - head)).abs().max() < 0.02
+
+
+def test_merging_and_removing_move_exactly_the_named_nuclei(tissue, taught):
+    calls = tissue.calls(taught)
+    merged = tissue.calls(ending.merge_classes(taught, "lymphocyte", "stromal"))
     assert np.array_equal(merged, np.where(calls == "lymphocyte", "stromal", calls))
     removed = ending.remove_class(taught, "lymphocyte")
     assert not len(removed.memory.labelled)
-    assert np.array_equal(bench.calls(removed)[calls != "lymphocyte"], calls[calls != "lymphocyte"])
+    assert np.array_equal(
+        tissue.calls(removed)[calls != "lymphocyte"], calls[calls != "lymphocyte"]
+    )
 
 
 def test_renaming_changes_only_the_name(taught, patch):
@@ -202,31 +250,29 @@ def test_renaming_changes_only_the_name(taught, patch):
         ending.restyle_class(taught, "lymphocyte", new_name="Stromal")
 
 
-def test_questions_are_doubtful_distinct_and_spread_over_images(bench, taught):
-    image = np.arange(len(bench.prototypes)) % 5
-    rows = choices.questions(taught, bench.prototypes, image, 20)
-    p = taught.heads.probabilities(bench.prototypes)[:, taught.channel_of("lymphocyte")].numpy()
+def test_questions_are_doubtful_distinct_and_spread_over_images(tissue, taught):
+    image = np.arange(len(tissue.found)) % 5
+    rows = choices.questions(taught, tissue.found, image, 20)
+    p = taught.heads.probabilities(tissue.found)[:, taught.channel_of("lymphocyte")].numpy()
     assert len(set(rows)) == 20
     assert set(image[rows]) == set(range(5))
     assert np.median(np.abs(p[rows] - 0.5)) < np.percentile(np.abs(p - 0.5), 10)
 
 
-def test_one_example_finds_more_like_it(bench, model):
-    sure = model.heads.probabilities(bench.prototypes)[:, model.channel_of("epithelial")].argmax()
-    rows = choices.most_alike(bench.prototypes[[int(sure)]], bench.prototypes, 20)
-    assert (bench.names[rows] == "epithelial").mean() >= 0.9
+def test_one_example_finds_more_like_it(tissue, model):
+    sure = model.heads.probabilities(tissue.found)[:, model.channel_of("epithelial")].argmax()
+    rows = choices.most_alike(tissue.found[[int(sure)]], tissue.found, 20)
+    assert (tissue.names[rows] == "epithelial").mean() >= 0.9
 
 
-def test_a_withheld_class_is_offered_as_a_new_type(bench, two_class_model):
-    groups = choices.unknown_groups(two_class_model, bench.prototypes)
-    assert (bench.names[groups[0][:8]] == "inflammatory").all()
+def test_a_withheld_class_is_offered_as_a_new_type(tissue, two_class_model):
+    groups = choices.unknown_groups(two_class_model, tissue.found)
+    assert (tissue.names[groups[0][:8]] == "inflammatory").all()
 
 
-def test_a_wrong_label_is_offered_for_a_second_look(bench, model):
-    wrong = int(
-        model.heads.probabilities(bench.prototypes)[:, model.channel_of("stromal")].argmax()
-    )
-    label_features = bench.label_features(inflammatory=[wrong, *bench.some("inflammatory", 20)])
+def test_a_wrong_label_is_offered_for_a_second_look(tissue, model):
+    wrong = int(model.heads.probabilities(tissue.found)[:, model.channel_of("stromal")].argmax())
+    label_features = tissue.features({"inflammatory": [wrong, *tissue.some("inflammatory", 20)]})
     taught = quick_step(model, label_features)
     assert disputed(taught, label_features, hold_out(taught, label_features))[0] == 0
 
@@ -246,3 +292,35 @@ def test_only_where_it_is_fully_labelled_is_an_unlabelled_nucleus_a_negative(
     assert lymphocytes(ending.learn(two_class_model, tile, label_folder, mpp=0.5)) == lymphocytes(
         strict
     )
+
+
+def everywhere(*names):
+    return Region(FULLY_LABELLED, shapely.box(0, 0, 750, 750), frozenset(names), id=-1)
+
+
+def test_deleting_a_fully_labelled_region_undoes_it(tissue, two_class_model):
+    labels = {"lymphocyte": tissue.some("inflammatory", 20)}
+    plain = tissue.teach(two_class_model, labels)
+    strict = tissue.teach(two_class_model, labels, [everywhere("lymphocyte")])
+    assert (tissue.calls(strict) == "lymphocyte").sum() < (
+        tissue.calls(plain) == "lymphocyte"
+    ).sum() / 4
+    assert tissue.teach(strict, labels, withdrawn=[-1]).id == plain.id
+
+
+def test_a_region_says_nothing_of_a_later_class(tissue, two_class_model):
+    first = tissue.teach(
+        two_class_model, {"odd": tissue.some("epithelial", 5)}, [everywhere("odd")]
+    )
+    later = tissue.teach(first, {"lymphocyte": tissue.some("inflammatory", 20)})
+    assert f1(tissue.names == "inflammatory", tissue.calls(later) == "lymphocyte") > 0.75
+    assert (tissue.calls(later) == "odd").sum() < 15, "the region is remembered"
+
+
+def test_scores_honour_a_fully_labelled_region(tissue, two_class_model):
+    def held_out_recall(regions):
+        features = tissue.features({"lymphocyte": tissue.some("inflammatory", 20)}, regions)
+        taught = quick_step(two_class_model, features)
+        return (hold_out(taught, features).channel == taught.channel_of("lymphocyte")).mean()
+
+    assert held_out_recall([everywhere("lymphocyte")]) < 0.3 < 0.7 < held_out_recall([])

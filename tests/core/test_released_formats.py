@@ -20,9 +20,17 @@ import numpy as np
 import pytest
 
 import napari_ending as ending
+from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
+from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.network.config import NetworkConfig
+from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.matching import nucleus_at
 from napari_ending.core.project.database import Database
 from napari_ending.core.project.project import Project
+from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.runtime.devices import Device
 
 FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"
@@ -155,3 +163,38 @@ def test_a_kill_at_any_point_of_a_migration_loses_nothing(processes, tmp_path):
         if child.exitcode != -signal.SIGKILL:
             break
     assert (child.exitcode, statements > 15) == (0, True)
+
+
+def test_a_model_can_be_corrected_and_taught_a_subtype(released, recorded, patch):
+    model, clicks = ending.load_model(released / "taught.ending"), recorded["taught"]["clicks"]
+    before = ending.predict(model, patch, mpp=0.5)
+    (x, y, _), *others = clicks
+    tumour = before.xy[before.classes == "epithelial"][:8]
+    new = [(x, y, "stromal"), *((*xy, "epithelial: odd") for xy in tumour)]
+    taught = ending.learn(model, patch, new, mpp=0.5)
+    after = ending.predict(taught, patch, mpp=0.5)
+    assert len(taught.memory.labelled) == len(clicks) + len(tumour)
+    labels = [*new, *others]
+    calls = after.classes[nucleus_at(np.array([label[:2] for label in labels]), after)]
+    assert calls.tolist() == [name for _, _, name in labels]
+    assert after.counts["lymphocyte"] == pytest.approx(before.counts["lymphocyte"], rel=0.3)
+
+
+def test_a_model_still_knows_the_labels_that_its_deep_step_trained_on(released, recorded, patch):
+    model = ending.load_model(released / "deep.ending")
+    labels = [Label(*click) for click in recorded["taught"]["clicks"][:8]]
+    with detecting(model.network) as detector:
+        features = describe_labels(
+            detector, [LabelledImage(CachedSlide(open_slide(patch, 0.5)), labels)]
+        )
+    assert hold_out(model, features).measured.tolist() == [False] * 6 + [True] * 2
+    assert "odd" in ending.learn(model, patch, [(*labels[7][:2], "odd")], mpp=0.5).class_names
+
+
+def test_a_new_field_changes_no_id(model):
+    class Later(NetworkConfig):
+        mask_width: int = 0
+
+    config = model.network.config
+    assert Later(**dict(config)).identity == config.identity
+    assert Later(**dict(config), mask_width=16).identity != config.identity

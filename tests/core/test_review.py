@@ -12,8 +12,9 @@ from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.step import quick_step
-from napari_ending.core.model.file import assemble_network, network_tensors
+from napari_ending.core.model.schema import assemble_network, network_tensors
 from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.places import Places
 from napari_ending.core.review.changes import Changes, Comparison
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.review.scores import class_score, proportion
@@ -70,7 +71,7 @@ def test_trained_labels_are_scored_only_when_held_out(model, patch, patch_nuclei
         )
     taught = quick_step(model, label_features)
     truth = np.array([taught.channel_of(label.name) for label in labels])
-    fitted = taught.heads.classify(label_features.labelled.prototypes).channel
+    fitted = taught.heads.classify(label_features.labelled).channel
     held = hold_out(taught, label_features)
     assert (held.channel == truth).mean() < (fitted == truth).mean() - 0.1
     assert "one image" in held.method
@@ -153,3 +154,13 @@ def test_precision_needs_a_label_of_another_class():
     assert (alone.recall.value, alone.precision, alone.f1) == (0.75, None, None)
     mixed = class_score(np.array([1, 1, 1, 0], bool), np.array([1, 1, 0, 1], bool))
     assert mixed.f1.value == pytest.approx(2 / 3)
+
+
+def test_a_deep_step_on_one_image_leaves_the_same_place_on_another_measured(model, patch, clicks):
+    labels = [Label(round(x), round(y), "inflammatory") for x, y, _ in clicks]
+    images = [LabelledImage(CachedSlide(open_slide(p, 0.5)), labels) for p in (patch, patch - 1)]
+    with detecting(model.network) as detector:
+        features = describe_labels(detector, images, with_tissue=False)
+    first = features.labelled[:20]
+    deep = replace(model, deep_trained=Places(first.image, first.xy))
+    assert hold_out(deep, features).measured.tolist() == [False] * 20 + [True] * 20

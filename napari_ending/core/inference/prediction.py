@@ -56,7 +56,7 @@ def stream_nuclei(
             was_clicked = holds_any(found, under.xy)
             was_redrawn = outline_at(found.xy) >= 0
             found = found[~was_clicked & ~was_redrawn]
-        yield as_nuclei(found, model.heads.classify(found.prototypes), labelled=False)
+        yield as_nuclei(found, model.heads.classify(found), labelled=False)
 
 
 def _with_drawn_outlines(under: Candidates, labels: Sequence[Label]) -> Candidates:

@@ -5,59 +5,73 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from napari_ending.core.model.heads import Heads
+from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.nuclei.channels import FIRST_CLASS, UNSEEN
-from napari_ending.core.nuclei.classes import (
-    UNCLASSIFIED,
-    NucleusClass,
-    channel_by_key,
-    checked_name,
-    class_key,
-)
+from napari_ending.core.nuclei.classes import UNCLASSIFIED, NucleusClass, checked_name, class_key
 from napari_ending.core.runtime.errors import EndingError
 
 
 def restyle_class(
     model: Model, name: str, *, new_name: str | None = None, colour: str | None = None
 ) -> Model:
-    index = _class_channel(model, name) - FIRST_CLASS
-    old = model.classes[index]
-    new = NucleusClass(name=checked_name(new_name or old.name), colour=colour or old.colour)
-    if class_key(new.name) in channel_by_key([c for c in model.classes if c != old]):
-        raise EndingError(f'There is already a class "{new.name}". Merge the two instead.')
-    classes = tuple(new if c == old else c for c in model.classes)
-    summary = f"Renamed {old.name} to {new.name}" if new_name else f"Recoloured {old.name}"
-    step = Step(kind="edit", summary=summary, renamed={old.name: new.name})
-    return model.after(step, classes=classes)
+    """A model in which the class has another name, colour or both. Its subtypes follow a new name.
+
+    Example:
+        >>> restyle_class(model, "stromal", new_name="fibroblast", colour="#00b578")
+    """
+    channel = _class_channel(model, name)
+    old = model.channels[channel]
+    names = model.tree.renamed(channel, new_name or old.name)
+    channels = list(model.channels)
+    for kin, own_name in names.items():
+        own_colour = colour if kin == channel and colour else channels[kin].colour
+        channels[kin] = NucleusClass(name=checked_name(own_name), colour=own_colour)
+    if len({class_key(c.name) for c in channels}) < len(channels):
+        raise EndingError(
+            f'There is already a class "{channels[channel].name}". Merge the two instead.'
+        )
+    summary = (
+        f"Renamed {old.name} to {channels[channel].name}" if new_name else f"Recoloured {old.name}"
+    )
+    renamed = {model.channels[kin].name: channels[kin].name for kin in names}
+    step = Step(kind="edit", summary=summary, renamed=renamed)
+    return model.after(step, classes=tuple(channels[FIRST_CLASS:]))
 
 
 def merge_classes(model: Model, name: str, into: str) -> Model:
-    """Everything that was called `name` is called `into`."""
+    """A model in which everything that was called `name` is called `into`.
+
+    Example:
+        >>> merge_classes(taught, "inflammatory: neutrophil", "inflammatory")
+    """
     source, target = _class_channel(model, name), _class_channel(model, into)
     if source == target:
         raise EndingError("A class cannot be merged with itself.")
+    model.tree.check_childless(source)
     name, into = model.channels[source].name, model.channels[target].name
     step = Step(kind="edit", summary=f"Merged {name} into {into}", renamed={name: into})
     return model.after(step, **_redirected(model, source, target))
 
 
 def remove_class(model: Model, name: str) -> Model:
-    """A taught class returns its nuclei to the others; one from step 1 leaves them unclassified."""
+    """A model without the class. A taught one gives its nuclei back; a base one's are unclassified.
+
+    Example:
+        >>> remove_class(load_model(), "inflammatory")
+    """
     source = _class_channel(model, name)
     if len(model.classes) == 1:
         raise EndingError("A model needs at least one class.")
-    keep = model.heads.taught_channel != source
-    heads = replace(
-        model.heads,
-        taught=model.heads.taught[keep],
-        taught_channel=model.heads.taught_channel[keep],
-    )
-    memory = model.memory[(model.memory.channel != source) | ~model.memory.is_label]
+    model.tree.check_childless(source)
     name = model.channels[source].name
-    renamed = {name: UNCLASSIFIED} if source in heads.first_channel else {}
+    renamed = {name: UNCLASSIFIED} if source in model.heads.first_channel else {}
     step = Step(kind="edit", summary=f"Removed {name}", renamed=renamed)
-    emptied = replace(model, heads=heads, memory=memory)
+    memory = model.memory[model.memory.channel != source]
+    emptied = replace(model, heads=model.heads.without_taught(source), memory=memory)
     return model.after(step, **_redirected(emptied, source, UNSEEN))
 
 
@@ -66,19 +80,39 @@ def _class_channel(model: Model, name: str) -> int:
 
 
 def _redirected(model: Model, source: int, target: int) -> dict[str, Any]:
-    """The parts of a model in which channel `source` is gone, and `target` has all it had."""
+    """The parts of a model in which channel `source` is gone, and `target` has all that it had."""
     remaining = [channel for channel in range(model.heads.channels) if channel != source]
-    lookup = np.insert(np.arange(len(remaining)), source, remaining.index(target))
-    correction = model.heads.correction.clone()
-    if target not in model.heads.first_channel:
-        correction[target] = correction[source]
-    heads = replace(
-        model.heads,
-        first_channel=torch.from_numpy(lookup)[model.heads.first_channel],
-        taught_channel=torch.from_numpy(lookup)[model.heads.taught_channel],
-        correction=correction[remaining],
+    new_channel = np.insert(np.arange(len(remaining)), source, remaining.index(target))
+    new_channel = np.append(new_channel, -1)  # So that UNKNOWN and NO_PARENT stay as they are.
+    return {
+        "classes": tuple(model.channels[channel] for channel in remaining[FIRST_CLASS:]),
+        "heads": _redirected_heads(model.heads, source, target, torch.from_numpy(new_channel)),
+        "memory": _redirected_memory(model.memory, source, target, new_channel),
+    }
+
+
+def _redirected_heads(heads: Heads, source: int, target: int, new_channel: Tensor) -> Heads:
+    # The corrections belong to whichever of the two has a base head.
+    columns = list(range(heads.pushes.shape[1]))
+    if target not in heads.first_channel:
+        columns[target] = source
+    del columns[source]
+    return replace(
+        heads,
+        first_channel=new_channel[heads.first_channel],
+        taught_channel=new_channel[heads.taught_channel],
+        taught_parent=new_channel[heads.taught_parent],
+        correction=heads.correction[columns[: heads.channels - 1]],
+        pushes=heads.pushes[:, columns],
     )
-    known = model.memory.channel
-    memory = replace(model.memory, channel=np.where(known < 0, known, lookup[known]))
-    classes = tuple(model.channels[channel] for channel in remaining[FIRST_CLASS:])
-    return {"heads": heads, "classes": classes, "memory": memory}
+
+
+def _redirected_memory(memory: Memory, source: int, target: int, new_channel: np.ndarray) -> Memory:
+    """A region is fully labelled for a merged class only if it was for both of its parts."""
+    for_source = {region.id for region in memory.regions if region.channel == source}
+    regions = tuple(
+        region._replace(channel=int(new_channel[region.channel]))
+        for region in memory.regions
+        if region.channel != source and (region.channel != target or region.id in for_source)
+    )
+    return replace(memory, channel=new_channel[memory.channel], regions=regions)

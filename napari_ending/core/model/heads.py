@@ -1,12 +1,14 @@
-"""The proposal heads: all that differs between two models that share a network.
+"""The proposal heads: all that differs in the calls of two models that share a network.
 
-Step 1's sigmoid heads (K unseen clusters, background, and one for each class) never change.
-Corrections add a linear term to them. Each class taught later has a sigmoid head of its own,
-which gives the odds of that class against all of step 1's together. A nucleus that no taught head
-claims therefore keeps exactly the class it had.
+A nucleus is called in three stages.
+
+1. The base heads (K unseen clusters, background, and one for each base class) never change.
+   Corrections add a term to their logits.
+2. Each taught class may then claim it. If none does, it keeps exactly the class that it had.
+3. The subtypes of that class may claim it in the same way. So they only ever divide their parent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +17,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_ending.core.model.head_inputs import Inputs, with_bias, with_context
+from napari_ending.core.model.local_term import local_term
 from napari_ending.core.network.unseen_clusters import sum_clusters
-from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
+from napari_ending.core.nuclei.candidates import Seen
+from napari_ending.core.nuclei.channels import BACKGROUND
+from napari_ending.core.nuclei.class_tree import NO_PARENT
 
-_BIAS_INPUT = 10.0
-"""Large, so that a penalty on the weights hardly restrains the bias."""
+_LEAST_SCORE = 1e-3
+"""Under corrections no base class is less likely than this, or a label could not outweigh it."""
 
 
 class Calls(NamedTuple):
@@ -30,31 +36,56 @@ class Calls(NamedTuple):
     """The probability that the candidate is a nucleus of that class."""
 
 
-def widened(prototypes: NDArray[np.float16]) -> Tensor:
-    return torch.from_numpy(prototypes).float()
+class _Claims(NamedTuple):
+    """What the heads that divide one class, or the top level, say of some nuclei."""
 
-
-def head_inputs(prototypes: NDArray[np.float16]) -> Tensor:
-    return F.pad(widened(prototypes), (0, 1), value=_BIAS_INPUT)
+    parent: int
+    channels: Tensor
+    probabilities: Tensor
+    """(nuclei, 1 + heads): of being left to the parent, and of each head's claim."""
 
 
 @dataclass(frozen=True)
 class Heads:
+    """The weights of all three stages."""
+
     first: Tensor
-    """(K + 1 + step 1's classes, inputs)."""
+    """(K + 1 + base classes, width + 1): the base heads."""
     first_channel: Tensor
     """The channel of each of those, with the K clusters as one. Merged classes share a channel."""
+    centre: Tensor
+    whitening: Tensor
+    """With `centre`, from prototype and context to look. If empty, heads read the prototype."""
     correction: Tensor
     """(channels, inputs)."""
     taught: Tensor
-    """(taught heads, inputs)."""
+    """(taught heads, inputs). Those of a parent come before those of its subtypes."""
     taught_channel: Tensor
+    taught_parent: Tensor
+    """The channel that each head divides, or `NO_PARENT`."""
+    taught_turn: Tensor
+    """A head may claim what its siblings of earlier turns declined. Those of one turn compete."""
+    anchors: Tensor
+    """(anchors, look) in half precision: the labels that need the local term."""
+    pushes: Tensor
+    """(anchors, channels + taught heads)."""
 
     @classmethod
-    def from_base_training(cls, first: Tensor, classes: int) -> "Heads":
-        channels = torch.arange(FIRST_CLASS + classes)
-        correction = first.new_zeros(len(channels), first.shape[1])
-        return cls(first, channels, correction, first[:0].clone(), channels[:0].clone())
+    def untaught(cls, first: Tensor, first_channel: Tensor, channels: int) -> "Heads":
+        nothing, no_heads = torch.empty(0), torch.empty(0, dtype=torch.long)
+        return cls(
+            first=first,
+            first_channel=first_channel,
+            centre=nothing,
+            whitening=nothing,
+            correction=torch.zeros(channels, first.shape[1]),
+            taught=torch.empty(0, first.shape[1]),
+            taught_channel=no_heads,
+            taught_parent=no_heads,
+            taught_turn=no_heads,
+            anchors=nothing,
+            pushes=torch.empty(0, channels),
+        )
 
     @property
     def channels(self) -> int:
@@ -69,53 +100,114 @@ class Heads:
         """One row for each of `first_channel`."""
         return sum_clusters(self.first.T, self.clusters).T
 
-    def first_logits(self, inputs: Tensor) -> Tensor:
-        """(n, channels): step 1's log scores, uncorrected, and minus infinity for later classes."""
-        return self._first_scores(self._rows[0] @ inputs.T).log().T
+    def identity(self) -> list[np.ndarray]:
+        """The arrays that a model's id covers. One that is added later counts only when in use."""
+        parts = [self.first, self.first_channel, self.correction, self.taught, self.taught_channel]
+        if len(self.whitening):
+            parts += [self.centre, self.whitening, self.taught_parent, self.taught_turn]
+            parts += [self.anchors, self.pushes]
+        return [part.numpy() for part in parts]
 
-    def probabilities(self, prototypes: NDArray[np.float16]) -> Tensor:
-        """(n, channels), each row summing to one."""
-        return self._combine(*self._evaluate(widened(prototypes))).T.contiguous()
+    def without_taught(self, channel: int) -> "Heads":
+        """Less the taught heads of that channel, so that their nuclei go to whatever is next."""
+        kept = self.taught_channel != channel
+        return replace(
+            self,
+            taught=self.taught[kept],
+            taught_channel=self.taught_channel[kept],
+            taught_parent=self.taught_parent[kept],
+            taught_turn=self.taught_turn[kept],
+            pushes=self.pushes[:, F.pad(kept, (self.channels, 0), value=True)],
+        )
 
-    def call(self, prototypes: Tensor) -> NDArray[np.uint8]:
-        """The channel of each of the `widened` prototypes."""
-        return self._decide(*self._evaluate(prototypes))[0]
+    def inputs(self, nuclei: Seen) -> Inputs:
+        plain = with_bias(nuclei.prototypes)
+        scores = (plain @ self.first_summed.T).clamp_(min=-60).sigmoid_()
+        base_scores = self._by_channel(scores, self.first_channel)
+        if not len(self.whitening):
+            return Inputs(plain, plain[:, :-1], base_scores)
+        look = F.normalize(with_context(nuclei).sub_(self.centre) @ self.whitening)
+        opinion = scores / scores.sum(1, keepdim=True)
+        return Inputs(torch.cat([look, opinion, plain[:, -1:]], 1), look, base_scores)
 
-    def classify(self, prototypes: NDArray[np.float16]) -> Calls:
-        old, claims = self._evaluate(widened(prototypes))
-        channel, claimed = self._decide(old, claims)
-        confidence = self._combine(old, claims).numpy()[channel, np.arange(len(channel))]
-        # A few clicks say little about what is no nucleus at all, so step 1 has the word on that.
-        return Calls(channel, confidence * (1 - claimed * old[BACKGROUND].numpy()))
+    def classify(self, nuclei: Seen | Inputs) -> Calls:
+        base, divisions = self._evaluate(nuclei)
+        channel, result = base_call(base), base.clone()
+        confidence = base.gather(1, channel[:, None])[:, 0]
+        for division in divisions:
+            claim = division.probabilities.argmax(1)
+            is_claimed = claim > 0
+            if division.parent != NO_PARENT:
+                is_claimed &= channel == division.parent
+            channel = torch.where(is_claimed, division.channels[claim - 1], channel)
+            self._divide(result, division)
+            own = result.gather(1, channel[:, None])[:, 0]
+            if division.parent == NO_PARENT:
+                # A few clicks say little about what is no nucleus at all. The base heads do.
+                confidence = own * (1 - is_claimed * base[:, BACKGROUND])
+            else:
+                # A nucleus that is left to the parent is as surely of that class as before.
+                confidence = torch.where(is_claimed, own, confidence)
+        return Calls(channel.byte().numpy(), confidence.numpy())
 
-    # Below, each column is a nucleus, since torch is slow over a short last axis.
+    def probabilities(self, nuclei: Seen | Inputs) -> Tensor:
+        """(nuclei, channels), each row summing to one. A parent has what its subtypes leave."""
+        result, divisions = self._evaluate(nuclei)
+        for division in divisions:
+            self._divide(result, division)
+        return result
 
-    @property
-    def _rows(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Step 1's heads with the clusters summed, the corrections, and [none, taught heads]."""
-        return self.first_summed, self.correction, F.pad(self.taught, (0, 0, 1, 0))
+    def _divide(self, probabilities: Tensor, division: _Claims) -> None:
+        """Move probability, in place, from the parent or from every channel to the claimants."""
+        parent, channels, shares = division
+        divided = slice(None) if parent == NO_PARENT else slice(parent, parent + 1)
+        claimed = probabilities[:, divided].sum(1, keepdim=True) * shares[:, 1:]
+        probabilities[:, divided] *= shares[:, :1]
+        probabilities += self._by_channel(claimed, channels)
 
-    def _evaluate(self, prototypes: Tensor) -> tuple[Tensor, Tensor]:
-        """Probabilities over channels under step 1's heads, and logits of [none, taught heads]."""
-        rows = torch.cat(parts := self._rows)
-        logits = torch.addmm(_BIAS_INPUT * rows[:, -1:], rows[:, :-1], prototypes.T)
-        first, correction, claims = logits.split([len(part) for part in parts])
-        return (self._first_scores(first).log_() + correction).softmax(0), claims
+    def _evaluate(self, nuclei: Seen | Inputs) -> tuple[Tensor, list[_Claims]]:
+        """The corrected base probabilities, and each division's claims from the top down."""
+        inputs = nuclei if isinstance(nuclei, Inputs) else self.inputs(nuclei)
+        sizes = [self.channels, len(self.taught)]
+        linear = inputs.vectors @ torch.cat([self.correction, self.taught]).T
+        correction, claims = linear.split(sizes, 1)
+        local_correction, local_claims = local_term(inputs.look, self.anchors, self.pushes).split(
+            sizes, 1
+        )
 
-    def _decide(self, old: Tensor, claims: Tensor) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
-        # The background wins only with over half, so a nucleus torn between classes stays.
-        votes = old.numpy().copy()
-        votes[BACKGROUND] = votes[BACKGROUND] > 0.5
-        claim = claims.numpy().argmax(0)
-        claimed = np.append(0, self.taught_channel.numpy())[claim]
-        return np.where(claim, claimed, votes.argmax(0)).astype(np.uint8), claim > 0
-
-    def _first_scores(self, logits: Tensor) -> Tensor:
-        return self._by_channel(logits.clamp(min=-60).sigmoid_(), self.first_channel)
-
-    def _combine(self, old: Tensor, claims: Tensor) -> Tensor:
-        claims = claims.softmax(0)
-        return old * claims[0] + self._by_channel(claims[1:], self.taught_channel)
+        is_floored = len(self.whitening) > 0 and bool(self.correction.any())
+        base = correctable_logits(inputs) if is_floored else inputs.base_scores.log()
+        divisions = []
+        for parent in dict.fromkeys(self.taught_parent.tolist()):
+            own = self.taught_parent == parent
+            logits = in_turns(claims[:, own], self.taught_turn[own])
+            logits[:, 1:] += local_claims[:, own]
+            divisions.append(_Claims(parent, self.taught_channel[own], logits.softmax(1)))
+        return (base + correction + local_correction).softmax(1), divisions
 
     def _by_channel(self, values: Tensor, channel: Tensor) -> Tensor:
-        return values.new_zeros(self.channels, values.shape[1]).index_add_(0, channel, values)
+        return values @ F.one_hot(channel, self.channels).float()
+
+
+def base_call(probabilities: Tensor) -> Tensor:
+    """The background wins only with over half, so that a nucleus torn between classes stays."""
+    votes = probabilities.clone()
+    votes[:, BACKGROUND] = votes[:, BACKGROUND] > 0.5
+    return votes.argmax(1)
+
+
+def correctable_logits(inputs: Inputs) -> Tensor:
+    """The base heads' log probabilities, with a floor. Taught classes have minus infinity."""
+    probabilities = inputs.base_scores / inputs.base_scores.sum(1, keepdim=True)
+    return (probabilities.clamp_(min=_LEAST_SCORE) * (inputs.base_scores > 0)).log()
+
+
+def in_turns(logits: Tensor, turns: Tensor) -> Tensor:
+    """From sibling heads' logits, in order of turn, to log probabilities of [none, *heads]."""
+    declined, claimed = logits.new_zeros(len(logits), 1), []
+    _, sizes = turns.unique_consecutive(return_counts=True)
+    for rivals in logits.split(sizes.tolist(), 1):
+        shares = F.pad(rivals, (1, 0)).log_softmax(1)
+        claimed.append(declined + shares[:, 1:])
+        declined = declined + shares[:, :1]
+    return torch.cat([declined, *claimed], 1)

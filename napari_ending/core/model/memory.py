@@ -1,51 +1,75 @@
-"""ENDING-M's memory, kept as prototypes rather than as images.
+"""What a model has been taught: ENDING-M's memory, kept as prototypes rather than as images.
 
-It holds a sample of step 1's nuclei, the nuclei that users have labelled, and a sample of their
-unlabelled tissue. A quick step trains on the memory and on nothing else, so a model can be
-extended without the slides it was taught on, and a label's influence ends when its entry goes.
+It holds the nuclei that people labelled, their fully labelled regions, and a sample of unlabelled
+tissue from inside and outside those. Heads are fitted to the memory and the reference nuclei alone.
+So a model can be extended without its slides, and a label's influence ends when its entry goes.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike, NDArray
 
+from napari_ending.core.nuclei.candidates import Located
 from napari_ending.core.nuclei.channels import UNKNOWN
 from napari_ending.core.nuclei.labels import Source
-from napari_ending.core.runtime.columns import Columns
+from napari_ending.core.nuclei.places import lowest_ranked, same_nucleus
+from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
 
 LABELS_PER_CLASS = 1000
 TISSUE_SAMPLE = 3000
+REGION_SAMPLE = 1000
+
 _EARLIER_TISSUE = 1000
+"""This much of the tissue sample is left to images that the latest step did not have."""
+
+
+class CompleteRegion(NamedTuple):
+    """An area in which every nucleus of one class has a label."""
+
+    id: int
+    image: int
+    """The `Slide.key` of its image."""
+    channel: int
+    shape: shapely.Geometry
 
 
 @dataclass(frozen=True)
-class Memory(Columns):
-    prototypes: NDArray[np.float16]
-    channel: NDArray[np.int64]
+class Memory(Located):
+    """One row for each remembered nucleus."""
+
     source: NDArray[np.uint8]
+    channel: NDArray[np.int64]
+    """A label's class. Other rows have `UNKNOWN`."""
     label_id: NDArray[np.int64]
-    """The id of the project's label behind each entry, or 0."""
+    """The id of the label or region behind each row, or 0."""
+    regions: tuple[CompleteRegion, ...] = ()
 
     @classmethod
     def of(
         cls,
-        prototypes: NDArray[np.float16],
+        found: Located,
         source: ArrayLike,
         channel: ArrayLike = UNKNOWN,
         label_id: ArrayLike = 0,
     ) -> "Memory":
-        def column(values: ArrayLike, dtype: type) -> Any:
-            return np.full(len(prototypes), values, dtype)
+        return cls(
+            **vars(found),
+            source=np.full(len(found), source, np.uint8),
+            channel=np.full(len(found), channel, np.int64),
+            label_id=np.full(len(found), label_id, np.int64),
+        )
 
-        columns = column(channel, np.int64), column(source, np.uint8), column(label_id, np.int64)
-        return cls(prototypes, *columns)
+    @classmethod
+    def empty(cls, width: int) -> "Memory":
+        return cls.of(Located.none(width), Source.TISSUE)
 
     @property
     def is_label(self) -> NDArray[np.bool_]:
-        return self.source > Source.TISSUE
+        return self.channel != UNKNOWN
 
     @property
     def labelled(self) -> "Memory":
@@ -56,37 +80,43 @@ class Memory(Columns):
         return self[self.source == Source.TISSUE]
 
     @property
-    def base(self) -> "Memory":
-        return self[self.source == Source.BASE]
+    def unlabelled(self) -> "Memory":
+        """Each sampled nucleus once, less those that have a label."""
+        rest = self[~self.is_label]
+        itself, labelled = same_nucleus(rest, rest), same_nucleus(self.labelled, rest)
+        _, first = np.unique(itself, return_index=True)
+        return rest[first[~np.isin(itself[first], labelled)]]
 
-    @property
-    def keys(self) -> NDArray[np.uint64]:
-        return nucleus_keys(self.prototypes)
+    def ruled_out_of(self, channel: int) -> NDArray[np.bool_]:
+        """Whether each row lies where every nucleus of that class has a label."""
+        inside = np.zeros(len(self), bool)
+        for region in self.regions:
+            if region.channel == channel:
+                own = self.image == region.image
+                inside[own] |= Region(FULLY_LABELLED, region.shape).holds(self.xy[own])
+        return inside
 
-    def without(self, label_ids: Collection[int]) -> "Memory":
-        return self[~np.isin(self.label_id, list(label_ids))]
+    def without(self, ids: Collection[int]) -> "Memory":
+        """Less these labels and regions."""
+        regions = tuple(region for region in self.regions if region.id not in ids)
+        return replace(self[~np.isin(self.label_id, list(ids))], regions=regions)
 
-    def updated(self, labelled: "Memory", tissue: "Memory") -> "Memory":
-        """A new label replaces any on the same nucleus. New tissue displaces most of the old."""
-        kept = self.labelled.without(labelled.label_id[labelled.label_id != 0])
-        labels = Memory.joined([kept, labelled])[::-1]
-        labels = labels[np.unique(labels.keys, return_index=True)[1]]
+    def with_tissue(self, fresh: "Memory", images: Collection[int]) -> "Memory":
+        """A fresh sample of `images` replaces their earlier tissue, and most of the rest."""
+        earlier = self.tissue[~np.isin(self.tissue.image, list(images))]
+        earlier = lowest_ranked(earlier, max(_EARLIER_TISSUE, TISSUE_SAMPLE - len(fresh)))
+        fresh = lowest_ranked(fresh, TISSUE_SAMPLE - len(earlier))
+        return Memory.joined([self[self.source != Source.TISSUE], earlier, fresh])
+
+    def within_limits(self) -> "Memory":
+        """Sampled down, and in an order that does not depend on how it was put together."""
+        labelled = lowest_ranked(self.labelled, len(self))
         # Over the limit, imported labels give way before those made one at a time.
-        labels = labels[np.argsort(labels.source <= Source.IMPORT, kind="stable")]
-        by_class = [labels[labels.channel == c][:LABELS_PER_CLASS] for c in set(labels.channel)]
-
-        earlier = self.tissue[~np.isin(self.tissue.keys, tissue.keys)]
-        earlier = earlier.sample(max(_EARLIER_TISSUE, TISSUE_SAMPLE - len(tissue)))
-        fresh = tissue.sample(TISSUE_SAMPLE - len(earlier))
-        return Memory.joined([self.base, *by_class, earlier, fresh])
-
-    def sample(self, count: int) -> "Memory":
-        """At random, yet the same nuclei whenever they are among those offered."""
-        return self[np.unique(self.keys, return_index=True)[1][:count]]
-
-
-def nucleus_keys(prototypes: NDArray[np.float16]) -> NDArray[np.uint64]:
-    """A hash of each prototype, which tells one nucleus from another without its position."""
-    bits = np.ascontiguousarray(prototypes).view(np.uint16)
-    multipliers = np.random.PCG64(0).random_raw(bits.shape[1]) | np.uint64(1)
-    return bits @ multipliers
+        strongest_first = np.argsort(labelled.source <= Source.IMPORT, kind="stable")
+        is_kept = np.ones(len(labelled), bool)
+        for channel in np.unique(labelled.channel):
+            own = strongest_first[labelled.channel[strongest_first] == channel]
+            is_kept[own[LABELS_PER_CLASS:]] = False
+        in_regions = lowest_ranked(self[self.source == Source.REGION], REGION_SAMPLE)
+        tissue = lowest_ranked(self.tissue, TISSUE_SAMPLE)
+        return Memory.joined([labelled[is_kept], tissue, in_regions])

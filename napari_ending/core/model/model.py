@@ -4,15 +4,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from napari_ending.core.model.heads import Heads
 from napari_ending.core.model.memory import Memory
+from napari_ending.core.model.reference import Reference
 from napari_ending.core.network.network import Network
+from napari_ending.core.nuclei.class_tree import ClassTree, tree_of
 from napari_ending.core.nuclei.classes import RESERVED, NucleusClass, channel_by_key, class_key
-from napari_ending.core.runtime.digests import digest_of
+from napari_ending.core.nuclei.places import Places
+from napari_ending.core.runtime.digests import digest_of, identity_of
 from napari_ending.core.runtime.errors import EndingError
 
 
@@ -31,15 +32,23 @@ class Step(BaseModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Never changed in place: learning returns a new model. A quick step shares the network."""
+    """A network with the heads that classify its nuclei, and all that they were fitted to.
+
+    It is never changed in place: learning returns a new model. A quick step shares the network.
+
+    Example:
+        >>> model = load_model()
+        >>> model.class_names, model.id, model.lineage[-1].summary
+    """
 
     network: Network
     heads: Heads
     classes: tuple[NucleusClass, ...]
+    reference: Reference
     memory: Memory
     lineage: tuple[Step, ...]
-    deep_trained: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
-    """Hashes of the labels that deep steps trained the network on. They cannot be held out."""
+    deep_trained: Places = field(default_factory=Places.none)
+    """The labelled nuclei that deep steps trained the network on. They cannot be held out."""
 
     def __repr__(self) -> str:
         return f"<Model {self.id}: {', '.join(self.class_names)}>"
@@ -53,11 +62,16 @@ class Model:
         """What each of the heads' channels stands for."""
         return (*RESERVED, *self.classes)
 
+    @property
+    def tree(self) -> ClassTree:
+        """The kinship among `channels`."""
+        return tree_of(self.channels)
+
     @cached_property
     def id(self) -> str:
-        """Shared only by models that give the same results."""
-        parts = [self.network.fingerprint, *(c.model_dump_json() for c in self.classes)]
-        digest = digest_of([*parts, *(t.numpy() for t in vars(self.heads).values())])
+        """Shared only by models that give the same results. It outlives changes of format."""
+        classes = [identity_of(c, ("name", "colour")) for c in self.classes]
+        digest = digest_of([self.network.fingerprint, *classes, *self.heads.identity()])
         return f"m{digest[:11]}"  # The letter stops a spreadsheet from reading it as a number.
 
     def channel_of(self, name: str) -> int:

@@ -4,7 +4,17 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from napari_ending.core.runtime.digests import identity_of
+
 _Width = Annotated[int, Field(ge=4, le=1024)]
+
+
+_FIRST_FIELDS = (
+    *("encoder", "levels", "output_stride", "mpp", "aspp_rates", "aspp_width", "context_width"),
+    *("context_window", "decoder_width", "fusion", "fusion_width", "semantic_enhancement"),
+    *("prototype_width", "unseen_clusters"),
+)
+"""Those that every fingerprint holds. A later field's default must mean what its absence did."""
 
 
 class NetworkConfig(BaseModel):
@@ -35,3 +45,7 @@ class NetworkConfig(BaseModel):
     semantic_enhancement: bool = True
     prototype_width: _Width = 128
     unseen_clusters: int = Field(5, ge=1, le=64)
+
+    @property
+    def identity(self) -> str:
+        return identity_of(self, _FIRST_FIELDS)

@@ -79,7 +79,7 @@ class Network(nn.Module):
     def fingerprint(self) -> str:
         """Names a frozen network. Prototypes compare only under the same fingerprint."""
         tensors = (tensor.numpy() for _, tensor in sorted(self.state_dict().items()))
-        return digest_of([self.config.model_dump_json(), *tensors])
+        return digest_of([self.config.identity, *tensors])
 
     def freeze(self) -> "Network":
         """Round to the half precision of a model file, so that saving changes no result."""

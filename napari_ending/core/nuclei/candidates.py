@@ -50,14 +50,14 @@ class Located(Candidates):
     image: NDArray[np.int64]
     """The `Slide.key` of each one's image."""
 
-    @classmethod
-    def on(cls, image: int, found: Candidates) -> "Located":
+    @staticmethod
+    def on(image: int, found: Candidates) -> "Located":
         keys = np.full(len(found), image, np.int64)
-        return cls(found.xy, found.radii, found.prototypes, found.context, keys)
+        return Located(found.xy, found.radii, found.prototypes, found.context, keys)
 
     @classmethod
     def none(cls, width: int) -> "Located":
-        return cls.on(0, Candidates.none(width))
+        return Located.on(0, Candidates.none(width))
 
 
 def as_context(means: NDArray[np.floating]) -> NDArray[np.int8]:

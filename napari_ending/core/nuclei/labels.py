@@ -15,7 +15,6 @@ from napari_ending.core.runtime.errors import EndingError
 class Source(IntEnum):
     """Where a label, or an entry of a model's memory, came from. The numbers are stored."""
 
-    BASE = 0
     TISSUE = 1
     """Unlabelled."""
     PREDICTION = 2
@@ -24,6 +23,8 @@ class Source(IntEnum):
     CLICK = 4
     ANSWER = 5
     """The model chose the nucleus, so it is no fair sample of its class."""
+    REGION = 6
+    """Unlabelled, and remembered because it lies in a fully labelled region."""
 
 
 class Label(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import shapely
 
+from napari_ending.core.nuclei.class_tree import is_kind_of
 from napari_ending.core.nuclei.classes import class_key
 from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.nuclei.regions import FULLY_LABELLED
@@ -121,16 +122,25 @@ class LabelTable:
         return tally
 
     def digest(self) -> str:
-        """Changes with the labels in use, their images' scale or pixels, or what is complete."""
+        """Changes with the labels, their images, the class tree, or what is fully labelled."""
         names, totals = self._class_names(), Counter[tuple[str, float | None]]()
-        for image, _, _, total in self._groups(names):
+        groups = self._groups(names)
+        if not groups:
+            return NO_LABELS
+        for image, _, _, total in groups:
             totals[image] += total
-        merged = [number for number in names if [*names.values()].count(names[number]) > 1]
         rows = [(*image, total) for image, total in totals.items()]
+        merged = [number for number in names if [*names.values()].count(names[number]) > 1]
         complete = self._database.rows(
             "SELECT image, name, wkb FROM regions WHERE name = ? AND NOT deleted", FULLY_LABELLED
         )
-        return digest_of(map(str, [*rows, merged, *sorted(complete)])) if rows else NO_LABELS
+        subtypes = [
+            (number, other)
+            for number in sorted({number for _, number, _, _ in groups})
+            for other in names
+            if names[number] != names[other] and is_kind_of(names[number], names[other])
+        ]
+        return digest_of(map(str, [*rows, merged, *sorted(complete), *subtypes]))
 
     def _groups(self, classes: Container[int]) -> list[Any]:
         """For each image and class: (digest, mpp), the class, a count and a checksum of ids."""

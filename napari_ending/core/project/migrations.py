@@ -20,6 +20,8 @@ SELECT abs(random() / 2) + 1, image, name, wkb, CASE name WHEN 'fully labelled' 
     SELECT json_group_array(DISTINCT class) FROM labels WHERE deleted = 0 AND class > 2
 ) ELSE '[]' END FROM old_regions ORDER BY rowid;
 DROP TABLE old_regions;
+CREATE TABLE reference_nuclei (digest TEXT PRIMARY KEY, tensors BLOB NOT NULL);
+ALTER TABLE versions ADD COLUMN reference TEXT REFERENCES reference_nuclei;
 ALTER TABLE versions RENAME COLUMN fates TO redirects;
 INSERT INTO settings VALUES ('project', hex(randomblob(16)));
 PRAGMA user_version = 2

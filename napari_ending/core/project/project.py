@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from napari_ending.core.model.class_edits import merge_classes, remove_class
 from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.class_tree import tree_of
 from napari_ending.core.nuclei.classes import RESERVED, NucleusClass, with_classes
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.regions import Region
@@ -107,11 +108,19 @@ class Project:
         return self._classes.all()[number]
 
     def restyle_class(self, old: NucleusClass, name: str, colour: str) -> None:
-        self._classes.restyle(self._classes.ensure(old), name, colour)
+        """Its subtypes follow a new name."""
+        classes = self.classes
+        names = tree_of(tuple(classes)).renamed(classes.index(old), name)
+        ids = {index: self._classes.ensure(classes[index]) for index in names}
+        with self.transaction():
+            for index, new_name in names.items():
+                own_colour = colour if classes[index] == old else classes[index].colour
+                self._classes.restyle(ids[index], new_name, own_colour)
 
     def retire_class(self, old: NucleusClass, into: NucleusClass | None = None) -> None:
         """Merge a class into another, or remove it. If the model has it, that is a new version."""
-        version, model = self.versions.current, self.model
+        version, model, classes = self.versions.current, self.model, self.classes
+        tree_of(tuple(classes)).check_childless(classes.index(old))
         heir = self._classes.ensure(into) if into else None
         redirects = version.redirects | {self._classes.ensure(old): heir}
         if old not in model.classes:
@@ -159,7 +168,7 @@ class Project:
             read_labels=self.labels.by_image(),
             regions={entry: self.regions.on(entry.id) for entry in entries},
             labels_digest=self.labels.digest(),
-            withdrawn=self.labels.deleted_ids() + self.regions.deleted_ids(),
+            withdrawn=frozenset(self.labels.deleted_ids() + self.regions.deleted_ids()),
             open_image=self.images.cached_slide,
         )
 

@@ -23,11 +23,13 @@ CREATE TABLE regions (
     class_ids TEXT NOT NULL, deleted INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE networks (fingerprint TEXT PRIMARY KEY, tensors BLOB NOT NULL);
+CREATE TABLE reference_nuclei (digest TEXT PRIMARY KEY, tensors BLOB NOT NULL);
 CREATE TABLE versions (
     number INTEGER PRIMARY KEY, parent INTEGER REFERENCES versions, created TEXT NOT NULL,
     summary TEXT NOT NULL, status TEXT NOT NULL, class_ids TEXT NOT NULL, redirects TEXT NOT NULL,
     labels_digest TEXT NOT NULL, spot_check TEXT NOT NULL DEFAULT '', header TEXT NOT NULL,
-    network TEXT NOT NULL REFERENCES networks, tensors BLOB NOT NULL
+    network TEXT NOT NULL REFERENCES networks, tensors BLOB NOT NULL,
+    reference TEXT REFERENCES reference_nuclei
 );
 INSERT INTO settings VALUES ('project', hex(randomblob(16)));
 PRAGMA user_version = {FORMAT_VERSION}

@@ -9,12 +9,13 @@ from napari_ending.core.images.paths import distinct_names
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.step import Watcher, deep_step
+from napari_ending.core.learning.quick.fitting import fit_heads
 from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
-from napari_ending.core.learning.quick.step import quick_step, refit
+from napari_ending.core.learning.quick.step import quick_step
 from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.classes import NucleusClass
-from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.versions import Version
@@ -36,7 +37,7 @@ class Snapshot:
     regions: dict[ImageEntry, list[Region]]
     """For every image in the project, those without regions included."""
     labels_digest: str
-    withdrawn: Sequence[int]
+    withdrawn: frozenset[int]
     open_image: Callable[[ImageEntry], CachedSlide]
 
     @cached_property
@@ -96,17 +97,21 @@ class Snapshot:
             watch=watch,
         )
 
-    def label_features(self, detector: Detector, progress: Progress = silent) -> LabelFeatures:
-        return describe_labels(
-            detector, list(self.labelled_images(progress).values()), progress, explore=False
-        )
+    def label_features(
+        self, detector: Detector, progress: Progress = silent, warn: bool = True
+    ) -> LabelFeatures:
+        images = list(self.labelled_images(progress).values())
+        return describe_labels(detector, images, progress, warn=warn)
 
     def exportable_model(self) -> Model:
-        """The model, less any trace of the labels that have been deleted since it learnt them."""
+        """The model, less any trace of the labels and regions deleted since it learnt them."""
         model, memory = self.model, self.model.memory.without(self.withdrawn)
-        return replace(model, memory=memory, heads=refit(model.heads, model.memory, memory))
+        if len(memory) == len(model.memory) and memory.regions == model.memory.regions:
+            return model
+        model = replace(model, memory=memory)
+        return replace(model, heads=fit_heads(model))
 
     def _without_own_tissue(self, model: Model) -> Model:
         """The project's own tissue is sampled afresh, in case a scale or an image was wrong."""
-        parts = [model.memory.base, model.memory.labelled, self.inherited]
+        parts = [model.memory[model.memory.source != Source.TISSUE], self.inherited]
         return replace(model, memory=Memory.joined(parts))

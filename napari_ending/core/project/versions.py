@@ -1,4 +1,4 @@
-"""The tree of model versions. Each is stored whole, except that they share their network."""
+"""The tree of model versions. Each is stored whole, but for what comes with its network."""
 
 import json
 from dataclasses import dataclass
@@ -8,14 +8,17 @@ from functools import lru_cache
 
 import safetensors.torch
 
-from napari_ending.core.model.file import (
+from napari_ending.core.model.migrations import migrated
+from napari_ending.core.model.model import Model, Step
+from napari_ending.core.model.schema import (
     Header,
+    Tensors,
     assemble_model,
     assemble_network,
     learnt_tensors,
     network_tensors,
+    reference_tensors,
 )
-from napari_ending.core.model.model import Model, Step
 from napari_ending.core.network.network import Network
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.project.classes import ClassRedirects, ClassTable
@@ -105,11 +108,15 @@ class VersionTable:
             if not database.value("SELECT 1 FROM networks WHERE fingerprint = ?", fingerprint):
                 weights = safetensors.torch.save(network_tensors(model.network))
                 database.rows("INSERT INTO networks VALUES (?, ?)", fingerprint, weights)
+            digest = model.reference.digest
+            if not database.value("SELECT 1 FROM reference_nuclei WHERE digest = ?", digest):
+                nuclei = safetensors.torch.save(reference_tensors(model.reference))
+                database.rows("INSERT INTO reference_nuclei VALUES (?, ?)", digest, nuclei)
             class_ids = [self._classes.ensure(c) for c in model.classes]
             number = database.value(
                 "INSERT INTO versions (parent, created, summary, status, class_ids, redirects, "
-                "labels_digest, header, network, tensors) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
-                "RETURNING number",
+                "labels_digest, header, network, reference, tensors) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
                 parent,
                 datetime.now(UTC).isoformat(timespec="seconds"),
                 model.lineage[-1].summary if parent else "Starting model",
@@ -121,6 +128,7 @@ class VersionTable:
                 labels_digest,
                 Header.of(model).model_dump_json(),
                 fingerprint,
+                digest,
                 safetensors.torch.save(learnt_tensors(model)),
             )
             database.set("version", number)
@@ -174,9 +182,14 @@ class VersionTable:
         ]
 
     def _read(self, number: int, classes: tuple[NucleusClass, ...]) -> Model:
-        ((text, fingerprint, learnt),) = self._database.rows(
-            "SELECT header, network, tensors FROM versions WHERE number = ?", number
+        ((text, fingerprint, *blobs),) = self._database.rows(
+            "SELECT header, network, versions.tensors, reference_nuclei.tensors FROM versions "
+            "LEFT JOIN reference_nuclei ON reference = digest WHERE number = ?",
+            number,
         )
+        tensors: Tensors = {}
+        for blob in filter(None, blobs):
+            tensors |= safetensors.torch.load(blob)
         header = Header.model_validate_json(text)
         if fingerprint not in self._networks:
             weights = self._database.value(
@@ -185,7 +198,8 @@ class VersionTable:
             self._networks[fingerprint] = assemble_network(
                 header.network, safetensors.torch.load(weights)
             )
-        model = assemble_model(header, self._networks[fingerprint], safetensors.torch.load(learnt))
+        network = self._networks[fingerprint]
+        model = assemble_model(header, network, migrated(header, network, tensors))
         if classes == model.classes:
             return model
         renamed = {old.name: new.name for old, new in zip(model.classes, classes, strict=True)}

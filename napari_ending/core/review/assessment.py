@@ -47,7 +47,7 @@ def assess(
         if fingerprint not in label_features:
             with detector.sibling(model.network) as own:
                 label_features[fingerprint] = describe_labels(
-                    own, labelled_images, progress, explore=False
+                    own, labelled_images, progress, with_tissue=False
                 )
         held[model.id] = hold_out(model, label_features[fingerprint])
 

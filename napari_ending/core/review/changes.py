@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.model.heads import widened
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
+from napari_ending.core.nuclei.class_tree import tree_of
 from napari_ending.core.nuclei.classes import ABSENT, NucleusClass, channel_by_key, class_key
 from napari_ending.core.nuclei.matching import pair_up
 from napari_ending.core.nuclei.outlines import Floats
@@ -30,6 +30,7 @@ class Kind(Enum):
     """What a change of call means."""
 
     SAME = "Unchanged"
+    REFINED = "Divided into subtypes"
     TAKEN = "Taken by a new class"
     MOVED = "Moved between old classes"
     GAINED = "Newly found"
@@ -77,6 +78,7 @@ class Comparison:
                 key = class_key(old.name)
             lookup.append(channel_by_key(channels[FIRST_CLASS:])[key])
         self.channels: tuple[NucleusClass, ...] = tuple(channels)
+        self.tree = tree_of(self.channels)
         self.from_before = np.array(lookup, np.uint8)
         self.is_new = ~np.isin(np.arange(len(channels)), lookup)
 
@@ -88,6 +90,8 @@ class Comparison:
             return Kind.SAME
         if BACKGROUND in (before, after):
             return Kind.GAINED if before == BACKGROUND else Kind.LOST
+        if self.tree.kind_of[after, before] or self.tree.kind_of[before, after]:
+            return Kind.REFINED
         return Kind.TAKEN if self.is_new[after] else Kind.MOVED
 
     def detect(
@@ -104,9 +108,8 @@ class Comparison:
                 yield tile, self._compare(old, new)
 
     def _compare(self, old: Candidates, new: Candidates) -> Changes:
-        prototypes = widened(old.prototypes)
-        before = self.from_before[self.before.heads.call(prototypes)]
-        after = self.after.heads.call(prototypes if old is new else widened(new.prototypes))
+        before = self.from_before[self.before.heads.classify(old).channel]
+        after = self.after.heads.classify(new).channel
         if old is new:
             return Changes.of(new, before, after)
         old, before = old[before != BACKGROUND], before[before != BACKGROUND]

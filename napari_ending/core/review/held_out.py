@@ -4,27 +4,26 @@ A label that the model's memory lacks is simply predicted. For the others, the h
 again without them, a fold at a time: by image where a class's labels span several, else at random.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_ending.core.learning.quick.fitting import fit_heads
 from napari_ending.core.learning.quick.label_features import LabelFeatures
-from napari_ending.core.learning.quick.step import refit
-from napari_ending.core.model.heads import widened
-from napari_ending.core.model.memory import nucleus_keys
+from napari_ending.core.model.migrations import place_old_labels
 from napari_ending.core.model.model import Model
-from napari_ending.core.nuclei.channels import BACKGROUND
-from napari_ending.core.nuclei.classes import channel_by_key, class_key
+from napari_ending.core.nuclei.channels import BACKGROUND, UNKNOWN
+from napari_ending.core.nuclei.classes import NucleusClass, channel_by_key, class_key
+from napari_ending.core.nuclei.labels import Label, points_of
+from napari_ending.core.nuclei.places import same_nucleus
 from napari_ending.core.runtime.progress import Progress, silent, track
 
 _FOLDS = 5
 _LARGEST_FOLD = 0.6
 """Holding out more of a class than this would score a much weaker model than the real one."""
 _SURE = 0.8
-_SAME_NUCLEUS = 0.99
-"""A cosine. Between bfloat16 and float32, 99% of nuclei stay above it, and 0.03% of nuclei have
-another this close in the same tile."""
 
 
 @dataclass(frozen=True)
@@ -38,46 +37,41 @@ class HeldOut:
     method: str
 
 
-def hold_out(model: Model, label_features: LabelFeatures, progress: Progress = silent) -> HeldOut:
-    prototypes, memory = label_features.labelled.prototypes, model.memory
-    channel, confidence = model.heads.classify(prototypes)
-    deep_trained = np.isin(label_features.places, model.deep_trained)
-    measured = ~deep_trained
-    entries = np.flatnonzero(memory.is_label)
-    label, entry = _twins(prototypes, memory.prototypes[entries])
-    label, entry = label[measured[label]], entry[measured[label]]
-    keys = np.array([class_key(label.name) for label in label_features.labels])
-    folds, method = _folds(keys, label_features.image, np.unique(keys[label]))
-    lookup = channel_by_key(model.classes)
-    truth = np.array([lookup.get(key, -1) for key in keys], int)
+def hold_out(model: Model, features: LabelFeatures, progress: Progress = silent) -> HeldOut:
+    nuclei = features.labelled
+    model = place_old_labels(model, nuclei, points_of(features.labels))
+    channel, confidence = model.heads.classify(nuclei)
+    # Labels that share a nucleus all go by one of their rows.
+    nucleus, remembered = same_nucleus(nuclei, nuclei), same_nucleus(model.memory, nuclei)
+    is_deep_trained = np.isin(nucleus, same_nucleus(model.deep_trained, nuclei))
+    is_trained = np.isin(nucleus, remembered[model.memory.is_label]) & ~is_deep_trained
+    measured = ~is_deep_trained
+    keys = np.array([class_key(label.name) for label in features.labels])
+    folds, method = _folds(keys, features.image, np.unique(keys[is_trained]))
+    truth = true_channels(model.classes, features.labels)
 
-    for fold in track(np.unique(folds[label]), "Cross-validating", progress):
-        rest = memory[np.delete(np.arange(len(memory)), entries[entry[folds[label] == fold]])]
-        heads, tested = refit(model.heads, memory, rest), np.unique(label[folds[label] == fold])
-        channel[tested], confidence[tested] = heads.classify(prototypes[tested])
-        alive = [-1, *heads.first_channel.tolist(), *heads.taught_channel.tolist()]
-        measured[tested] = np.isin(truth[tested], alive)
-    channel[label_features.missed] = BACKGROUND
-    left_out = (
-        f"{deep_trained.sum():,} label(s) trained the network in a deep step, and are left out."
-    )
-    said = [method] * bool(len(label)) + [left_out] * bool(deep_trained.any())
-    return HeldOut(channel, confidence, measured, " ".join(said))
+    for fold in track(np.unique(folds[is_trained]), "Cross-validating", progress):
+        tested = is_trained & (folds == fold)
+        # They leave the tissue sample too, or a fully labelled region would count them against.
+        rest = model.memory[~np.isin(remembered, nucleus[tested])]
+        heads = fit_heads(replace(model, memory=rest))
+        channel[tested], confidence[tested] = heads.classify(nuclei[tested])
+        with_a_head = [UNKNOWN, *heads.first_channel.tolist(), *heads.taught_channel.tolist()]
+        measured[tested] = np.isin(truth[tested], with_a_head)
+    channel[features.missed] = BACKGROUND
+
+    sentences = [method] if is_trained.any() else []
+    if count := int(is_deep_trained.sum()):
+        sentences.append(
+            f"{count:,} label(s) trained the network in a deep step, and are left out."
+        )
+    return HeldOut(channel, confidence, measured, " ".join(sentences))
 
 
-def _twins(a: NDArray[np.float16], b: NDArray[np.float16]) -> NDArray[np.integer]:
-    """(2, pairs): rows of `a` and of `b` that describe the same nucleus."""
-    keys, others = nucleus_keys(a), nucleus_keys(b)
-    order = others.argsort()
-    same = np.flatnonzero(np.isin(keys, others))
-    pairs = [np.array([same, order[np.searchsorted(others, keys[same], sorter=order)]])]
-    # What another device described is not identical, only very close.
-    rest = np.flatnonzero(~np.isin(others, keys))
-    for start in range(0, len(rest), 256):
-        rows = rest[start : start + 256]
-        here, there = np.nonzero((widened(a) @ widened(b[rows]).T > _SAME_NUCLEUS).numpy())
-        pairs.append(np.array([here, rows[there]]))
-    return np.hstack(pairs)
+def true_channels(classes: Sequence[NucleusClass], labels: Sequence[Label]) -> NDArray[np.integer]:
+    """Each label's channel, or `UNKNOWN` if its class is not among these."""
+    lookup = channel_by_key(classes)
+    return np.array([lookup.get(class_key(label.name), UNKNOWN) for label in labels], int)
 
 
 def _folds(
@@ -106,12 +100,11 @@ def _folds(
     return folds, method
 
 
-def disputed(model: Model, label_features: LabelFeatures, held: HeldOut) -> NDArray[np.integer]:
+def disputed(model: Model, features: LabelFeatures, held: HeldOut) -> NDArray[np.integer]:
     """The labels that the model, when not trained on them, is sure are wrong. Surest first."""
-    lookup = channel_by_key(model.classes)
-    truth = np.array(
-        [lookup.get(class_key(label.name), -1) for label in label_features.labels], int
-    )
-    wrong = held.measured & ~label_features.missed & (truth >= 0) & (held.channel != truth)
+    truth = true_channels(model.classes, features.labels)
+    # A call of a label's parent or of its subtype does not contradict it.
+    is_akin = model.tree.kind_of[held.channel, truth] | model.tree.kind_of[truth, held.channel]
+    wrong = held.measured & ~features.missed & (truth != UNKNOWN) & ~is_akin
     rows = np.flatnonzero(wrong & (held.confidence > _SURE))
     return rows[np.argsort(-held.confidence[rows])]

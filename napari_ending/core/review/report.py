@@ -9,6 +9,7 @@ from PIL import Image
 
 from napari_ending.core.review.assessment import Assessment
 from napari_ending.core.review.crops import CROP_UM, Spot, crop
+from napari_ending.core.review.forgetting import measure_forgetting
 from napari_ending.core.review.templates import render
 from napari_ending.core.review.transitions import Transitions
 from napari_ending.core.runtime.files import replacing
@@ -33,6 +34,7 @@ def write_report(
         }
         for before, after in sorted(cells, key=lambda c: -transitions.counts[c])[:_GALLERIES]
     ]
+    forgetting = measure_forgetting(comparison)
     sizes = sorted(set(transitions.pixel_sizes.values()))
     page = render(
         "report.html",
@@ -40,6 +42,7 @@ def write_report(
         transitions=transitions,
         tissue=f"{len(transitions.pixel_sizes):,} image(s), at "
         f"{', '.join(f'{mpp:.4g}' for mpp in sizes)} µm/px. {transitions.coverage}",
+        forgetting=forgetting,
         scores=scores,
         trend=assessment.trend,
         check=check,
@@ -53,6 +56,7 @@ def write_report(
         "tiles": {"counted": transitions.tiles_counted, "in_all": transitions.tiles_in_all},
         "transitions": transitions.by_name(),
         "changes": {kind.name.lower(): count for kind, count in transitions.totals().items()},
+        "forgetting": forgetting.model_dump(),
         "scores": scores.model_dump(),
         "mean_f1": {side: scores.means(side) for side in ("before", "after")},
     }

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from napari_ending.core.nuclei.channels import FIRST_CLASS
-from napari_ending.core.nuclei.classes import channel_by_key, class_key
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.review.changes import Comparison
-from napari_ending.core.review.held_out import HeldOut
+from napari_ending.core.review.held_out import HeldOut, true_channels
 
 
 class Estimate(BaseModel):
@@ -85,21 +84,24 @@ def class_score(truth: NDArray[np.bool_], called: NDArray[np.bool_]) -> ClassSco
 def score(
     comparison: Comparison, labels: Sequence[Label], before: HeldOut, after: HeldOut
 ) -> Scores:
-    lookup = channel_by_key(comparison.channels[FIRST_CLASS:])
     use = before.measured & after.measured
-    truth = np.array([lookup.get(class_key(label.name), -1) for label in labels], int)[use]
+    truth = true_channels(comparison.channels[FIRST_CLASS:], labels)[use]
     was, now = comparison.from_before[before.channel][use], after.channel[use]
-    classes = []
-    for channel in range(FIRST_CLASS, len(comparison.after.channels)):
-        own, is_new = truth == channel, bool(comparison.is_new[channel])
+    tree, classes = comparison.tree, []
+    for channel in comparison.after.tree.in_order()[FIRST_CLASS:]:
+        # A subtype's nuclei count for its parent. A parent's label cannot judge a subtype.
+        is_member = np.append(tree.kind_of[:, channel], False)  # The last is for UNKNOWN.
+        judges = ~np.isin(truth, tree.lineage(channel)[:-1])
+        own, called_before, called_now = (is_member[c[judges]] for c in (truth, was, now))
+        is_new = bool(comparison.is_new[channel])
         classes.append(
             ClassReview(
                 name=comparison.name(channel),
                 is_new=is_new,
                 labels=int(own.sum()),
-                before=ClassScore() if is_new else class_score(own, was == channel),
-                after=class_score(own, now == channel),
-                forgotten=int((own & (was == channel) & (now != channel)).sum()),
+                before=ClassScore() if is_new else class_score(own, called_before),
+                after=class_score(own, called_now),
+                forgotten=int((own & called_before & ~called_now).sum()),
             )
         )
     method = after.method or before.method or "Neither model was trained on these labels."

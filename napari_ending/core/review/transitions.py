@@ -89,7 +89,7 @@ class Transitions:
 
     def axes(self) -> tuple[list[int], list[int]]:
         """The channels that have nuclei before, and after: classes first."""
-        order = [*range(FIRST_CLASS, len(self.counts)), UNSEEN, BACKGROUND]
+        order = [*self.comparison.tree.in_order()[FIRST_CLASS:], UNSEEN, BACKGROUND]
         rows, columns = self.counts.sum(1), self.counts.sum(0)
         return [c for c in order if rows[c]], [c for c in order if columns[c]]
 

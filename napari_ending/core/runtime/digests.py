@@ -1,9 +1,10 @@
 """Content hashes, which name models and images and reveal damage."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
+from pydantic import BaseModel
 
 
 def digest_of(parts: Iterable[str | np.ndarray]) -> str:
@@ -20,3 +21,12 @@ def digest_of(parts: Iterable[str | np.ndarray]) -> str:
 def number_of(parts: Iterable[str | np.ndarray]) -> int:
     """A digest as a positive number that fits in 64 signed bits."""
     return int(digest_of(parts)[:15], 16) + 1
+
+
+def identity_of(record: BaseModel, always: Collection[str]) -> str:
+    """A record as text for a digest, which stays the same when its class gains a field.
+
+    The fields named in `always` always count. Any other counts only where it is not its default.
+    """
+    changed = record.model_dump(exclude_defaults=True)
+    return record.model_dump_json(include={*always, *changed})

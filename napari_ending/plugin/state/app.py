@@ -1,6 +1,8 @@
 """All of the state, wired together. Each part depends only on those above it."""
 
+from napari_ending.core.nuclei.class_tree import SEPARATOR
 from napari_ending.core.project.versions import Status
+from napari_ending.plugin.state.advice import Advice
 from napari_ending.plugin.state.asking import Asking
 from napari_ending.plugin.state.comparing import Comparing
 from napari_ending.plugin.state.exporting import Exporting
@@ -29,6 +31,7 @@ class App:
         self.comparing = Comparing(opened)
         self.history = History(opened)
         self.learning = Learning(opened)
+        self.advice = Advice(opened)
         self.visible = VisibleNuclei(opened, image_list, self.comparing)
         self.undo_stack = UndoStack(opened, image_list)
         self.labelling = Labelling(opened, image_list, self.visible, self.undo_stack)
@@ -38,7 +41,9 @@ class App:
         self.asking = Asking(opened, self.labelling, self.gallery)
         self.reviewing = Reviewing(opened, self.comparing, self.visible, self.gallery)
         self.exporting = Exporting(opened, image_list)
+        self.learning.learnt.connect(self.advice.renew)
         self.learning.learnt.connect(self.gallery.after_new_model)
+        self.learning.learnt.connect(self._warn_of_forgetting)
         self.history.edited.connect(self.gallery.close)  # Its questions name the old classes.
 
     def press_number(self, key: int) -> None:
@@ -52,6 +57,16 @@ class App:
         self.undo_stack.undo()
         self.gallery.follow_undo()
 
+    def make_subtype(self, name: str, parent: str) -> None:
+        """Rename a class as a subtype and, if the model has learnt it, learn it as one."""
+        project = self.opened.project
+        (chosen,) = (c for c in project.classes if c.name == name)
+        was_learnt, new_name = chosen in project.model.classes, f"{parent}{SEPARATOR}{name}"
+        self.history.restyle_class(chosen, new_name, chosen.colour)
+        self.labelling.choose(new_name)
+        if was_learnt and project.has_unlearnt_labels:
+            self.learning.learn()
+
     def next_step(self) -> str:
         project, image_list = self.opened.project, self.image_list
         if image_list.needs_relink:
@@ -64,7 +79,7 @@ class App:
             return "Zoom in, and nuclei will appear."
         if self.pen.tool != Tool.CLICK:
             return "Put a few dozen outlines right, in different places. Then press Start."
-        if name := self.learning.class_for_a_deep_step:
+        if (name := self.advice.class_for_a_deep_step) and not project.has_unlearnt_labels:
             return f"The model misses or misdraws many {name} nuclei. Try a deep step."
         if project.versions.current.status == Status.UNREVIEWED and not project.has_unlearnt_labels:
             return "Press F to flick between before and after. Then keep or discard the step."
@@ -80,3 +95,8 @@ class App:
         if self.comparing.has_before:
             return "Answer the model's questions under Ask, correct its mistakes, or export."
         return "Add a class, or choose one and click the nuclei that the model got wrong."
+
+    def _warn_of_forgetting(self) -> None:
+        forgetting = self.reviewing.forgetting
+        if forgetting and forgetting.warnings:
+            self.opened.notices.tell(" ".join(forgetting.warnings))

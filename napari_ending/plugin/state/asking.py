@@ -49,12 +49,12 @@ class Asking:
     def questions(self) -> None:
         active = class_key(self._labelling.active or "")
 
-        def choose(m: _Choices, progress: Progress) -> QuestionSet:
-            focus = channel_by_key(m.model.classes).get(active)
+        def choose(material: _Choices, progress: Progress) -> QuestionSet:
+            focus = channel_by_key(material.model.classes).get(active)
             rows = choices.questions(
-                m.model, m.pool.candidates.prototypes, m.pool.image, _QUESTIONS, focus
+                material.model, material.pool.candidates, material.pool.image, _QUESTIONS, focus
             )
-            return QuestionSet("What are these?", m.questions(rows), refresh=self.questions)
+            return QuestionSet("What are these?", material.questions(rows), refresh=self.questions)
 
         self._ask(choose)
 
@@ -63,22 +63,22 @@ class Asking:
         if not name or not self._opened.project.labels.tally()[name]:
             raise EndingError("Choose a class and click at least one nucleus of it first.")
 
-        def choose(m: _Choices, progress: Progress) -> QuestionSet:
-            examples = m.label_features.labelled[
-                [label.name == name for label in m.label_features.labels]
+        def choose(material: _Choices, progress: Progress) -> QuestionSet:
+            examples = material.label_features.labelled[
+                [label.name == name for label in material.label_features.labels]
             ]
-            rows = choices.most_alike(examples.prototypes, m.pool.candidates.prototypes, _QUESTIONS)
-            return QuestionSet(f"Are these {name} too?", m.questions(rows))
+            rows = choices.most_alike(examples, material.pool.candidates, _QUESTIONS)
+            return QuestionSet(f"Are these {name} too?", material.questions(rows))
 
         self._ask(choose)
 
     def new_types(self) -> None:
-        def choose(m: _Choices, progress: Progress) -> QuestionSet:
-            groups = choices.unknown_groups(m.model, m.pool.candidates.prototypes)
+        def choose(material: _Choices, progress: Progress) -> QuestionSet:
+            groups = choices.unknown_groups(material.model, material.pool.candidates)
             questions = [
                 question
                 for letter, rows in zip("ABCDEFGHIJ", groups, strict=False)
-                for question in m.questions(
+                for question in material.questions(
                     rows[:_FROM_EACH_GROUP], f"Group {letter} ({len(rows):,})"
                 )
             ]
@@ -90,17 +90,17 @@ class Asking:
         self._ask(choose)
 
     def second_look(self) -> None:
-        def choose(m: _Choices, progress: Progress) -> QuestionSet:
-            held = hold_out(m.model, m.label_features, progress)
-            labelled = Pool(m.label_features.labelled, m.label_features.image)
+        def choose(material: _Choices, progress: Progress) -> QuestionSet:
+            held = hold_out(material.model, material.label_features, progress)
+            labelled = Pool(material.label_features.labelled, material.label_features.image)
             questions = [
-                m.question(
+                material.question(
                     labelled,
                     row,
-                    f"You: {m.label_features.labels[row].name}\n"
-                    f"Model: {m.model.channels[held.channel[row]].name}",
+                    f"You: {material.label_features.labels[row].name}\n"
+                    f"Model: {material.model.channels[held.channel[row]].name}",
                 )
-                for row in disputed(m.model, m.label_features, held)[: 2 * _QUESTIONS]
+                for row in disputed(material.model, material.label_features, held)[: 2 * _QUESTIONS]
             ]
             title = "The model disagrees with these labels. Are they right?"
             return QuestionSet(
@@ -119,7 +119,7 @@ class Asking:
                 for entry, labelled_image in labelled_images.items()
             ]
             label_features = describe_labels(
-                detector, list(labelled_images.values()), progress, explore=False
+                detector, list(labelled_images.values()), progress, with_tissue=False
             )
             pool = draw_pool(detector, [s for _, s in images], label_features.labelled, progress)
             if not len(pool.candidates):

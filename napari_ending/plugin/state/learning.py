@@ -5,7 +5,6 @@ from collections.abc import Callable
 from psygnal import Signal
 
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.learning.quick.label_features import LabelFeatures
 from napari_ending.core.model.model import Model
 from napari_ending.core.project.snapshot import Snapshot
 from napari_ending.core.runtime.errors import EndingError
@@ -17,15 +16,11 @@ class Learning:
     """Runs a step in the background, and stores its result as a version."""
 
     learnt = Signal()
-    advised = Signal()
 
     def __init__(self, opened: OpenProject) -> None:
         self._opened = opened
         self.losses: list[tuple[float, float]] = []
         """Of the last deep step, as it runs: the fraction done, and the loss."""
-        self.class_for_a_deep_step: str | None = None
-        self._advising = opened.jobs.lane()
-        opened.model_changed.connect(self._drop_advice)
 
     def learn(self) -> None:
         opened = self._opened
@@ -51,19 +46,9 @@ class Learning:
     def _take_step(self, snapshot: Snapshot, work: Callable[[Detector, Progress], Model]) -> None:
         opened = self._opened
 
-        def advise(label_features: LabelFeatures) -> None:
-            self.class_for_a_deep_step = label_features.class_for_a_deep_step
-            self.advised.emit()
-
         def done(model: Model) -> None:
             opened.project.add_step(snapshot, model)
             opened.model_changed.emit()
             self.learnt.emit()
-            if model.network is snapshot.model.network:
-                self._advising.run(opened.jobs.with_detector(snapshot.label_features), advise)
 
         opened.jobs.start(opened.jobs.with_detector(work), done)
-
-    def _drop_advice(self) -> None:
-        self._advising.cancel()
-        self.class_for_a_deep_step = None

@@ -8,6 +8,7 @@ from psygnal import Signal
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.review.assessment import Assessment, assess
+from napari_ending.core.review.forgetting import Forgetting, measure_forgetting
 from napari_ending.core.review.random_check import RandomCheck
 from napari_ending.core.review.report import write_report
 from napari_ending.core.review.transitions import Transitions, count_transitions
@@ -37,6 +38,7 @@ class Reviewing:
         self._counting, self._scoring = opened.jobs.lane(), opened.jobs.lane()
         self.transitions: Transitions | None = None
         self.assessment: Assessment | None = None
+        self.forgetting: Forgetting | None = None
         self._image_ids: dict[Slide, int] = {}
         self._scores_wanted = False
         comparing.versions_changed.connect(self._start_over)
@@ -125,7 +127,8 @@ class Reviewing:
         )
 
     def _start_over(self) -> None:
-        self.transitions = None
+        comparing, self.transitions = self._comparing, None
+        self.forgetting = measure_forgetting(comparing.comparison) if comparing.has_before else None
         self.counted.emit()
         self._count()
         self._rescore()

@@ -30,7 +30,7 @@ class Banner(Panel):
             *(
                 app.labelling.active_changed,
                 app.visible.scanned,
-                app.learning.advised,
+                app.advice.changed,
                 app.history.kept,
                 app.pen.tool_changed,
             ),

@@ -6,17 +6,25 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QComboBox, QHeaderView, QTableWidget, QTableWidgetItem
 
-from napari_ending.core.review.changes import Kind
+from napari_ending.core.review.changes import Comparison, Kind
 from napari_ending.core.review.transitions import Transitions
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.state.comparing import Mode
 from napari_ending.plugin.widgets.parts import Panel, plain_label, plain_tip
 
 _TINTS = {
+    Kind.REFINED: "#2fb344",
     Kind.TAKEN: "#1f8fff",
     Kind.MOVED: "#ff9500",
     Kind.GAINED: "#9a7fe0",
     Kind.LOST: "#9a7fe0",
+}
+_WORDS = {
+    Kind.REFINED: "changed subtype",
+    Kind.TAKEN: "went to a new class",
+    Kind.MOVED: "moved between old ones",
+    Kind.GAINED: "gained",
+    Kind.LOST: "lost",
 }
 _VIEWS = {
     Mode.BEFORE: ("Before", "Show the earlier model's classes (F)."),
@@ -57,6 +65,8 @@ class ChangesTab(Panel):
         self.summary = plain_label()
         self.column.addWidget(self.summary)
         self.column.addWidget(self.table, 1)
+        self.forgetting = plain_label()
+        self.column.addWidget(self.forgetting)
         self._axes: tuple[list[int], list[int]] = ([], [])
 
         app.comparing.modes_changed.connect(self._show_views)
@@ -81,7 +91,9 @@ class ChangesTab(Panel):
         self._show_views()
 
     def _show_counts(self) -> None:
-        transitions = self.app.reviewing.transitions
+        transitions, forgetting = self.app.reviewing.transitions, self.app.reviewing.forgetting
+        self.forgetting.setText(forgetting.summary if forgetting else "")
+        self.forgetting.setVisible(forgetting is not None)
         if transitions is None:
             self.table.setRowCount(0)
             self.table.setColumnCount(0)
@@ -89,10 +101,10 @@ class ChangesTab(Panel):
             self.summary.setText("Counting…" if waiting else "What a step changes will show here.")
             return
         totals = transitions.totals()
+        counts = [f"{totals[kind]:,} {words}" for kind, words in _WORDS.items() if totals[kind]]
+        sentences = [f"{', '.join(counts) or 'Nothing changed'}.", transitions.coverage]
         self.summary.setText(
-            f"{totals[Kind.TAKEN]:,} went to a new class, {totals[Kind.MOVED]:,} moved between "
-            f"old ones, {totals[Kind.GAINED]:,} were gained and {totals[Kind.LOST]:,} lost. "
-            f"{transitions.coverage} Rows are before. Click a number."
+            " ".join([*filter(None, sentences), "Rows are before. Click a number."])
         )
         self._fill(transitions)
 
@@ -104,11 +116,11 @@ class ChangesTab(Panel):
         self.table.setRowCount(len(rows))
         self.table.setColumnCount(len(columns))
         for column, after in enumerate(columns):
-            title = QTableWidgetItem(comparison.name(after)[:4])
+            title = QTableWidgetItem(_short_name(comparison, after)[:4])
             title.setToolTip(plain_tip(f"After: {comparison.name(after)}"))
             self.table.setHorizontalHeaderItem(column, title)
         for row, before in enumerate(rows):
-            self.table.setVerticalHeaderItem(row, QTableWidgetItem(comparison.name(before)))
+            self.table.setVerticalHeaderItem(row, QTableWidgetItem(_short_name(comparison, before)))
             for column, after in enumerate(columns):
                 count, kind = transitions.counts[before, after], comparison.kind(before, after)
                 cell = QTableWidgetItem(_brief(count))
@@ -125,3 +137,8 @@ def _brief(count: int) -> str:
     if count >= 999_500:
         return f"{count / 1e6:.1f}M"
     return f"{count / 1e3:.0f}k" if count >= 10_000 else str(count or "")
+
+
+def _short_name(comparison: Comparison, channel: int) -> str:
+    is_subtype = comparison.tree.depth[channel] > 0
+    return comparison.tree.short_name(channel) if is_subtype else comparison.name(channel)

@@ -3,16 +3,24 @@
 from functools import partial
 
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QHeaderView, QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem
+from qtpy.QtWidgets import QHeaderView, QLineEdit, QMenu, QSizePolicy, QTreeWidget, QTreeWidgetItem
 
 from napari_ending.core.nuclei.channels import BACKGROUND, UNSEEN
-from napari_ending.core.nuclei.classes import RESERVED, NucleusClass
+from napari_ending.core.nuclei.class_tree import SEPARATOR, is_kind_of, tree_of
+from napari_ending.core.nuclei.classes import (
+    NOT_A_NUCLEUS,
+    RESERVED,
+    UNCLASSIFIED,
+    NucleusClass,
+    checked_name,
+)
 from napari_ending.core.runtime.plurals import counted
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.parts import Panel, heading, swatch
 
 _ROWS_SHOWN = 7
+_BRANCH = "  └ "
 _NAME, _KEY, _TALLY = range(3)
 
 
@@ -33,8 +41,8 @@ class ClassesPanel(Panel):
 
         self.list = QTreeWidget()
         self.list.setToolTip(
-            "Choose a class, then click its nuclei.\nRight-click a class to rename, recolour, "
-            "merge or remove it."
+            "Choose a class, then click its nuclei.\nRight-click a class to give it a subtype, "
+            "or to rename, recolour, merge or remove it."
         )
         self.list.setColumnCount(3)
         self.list.setHeaderHidden(True)
@@ -47,6 +55,16 @@ class ClassesPanel(Panel):
         self.list.customContextMenuRequested.connect(self._show_menu)
         self.list.itemPressed.connect(self._choose)
         self.column.addWidget(self.list)
+        self.offer = self.button(
+            "",
+            "Most of this class's labels are on nuclei of that one.\nA subtype divides its parent, "
+            "and leaves the parent's total alone.",
+            self._accept_offer,
+        )
+        self.offer.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.column.addWidget(self.offer)
+        app.advice.changed.connect(self._show_offer)
+        self._show_offer()
 
         for signal in (
             app.opened.classes_changed,
@@ -71,12 +89,38 @@ class ClassesPanel(Panel):
             "Colour…",
             lambda: dialogs.colour(self, chosen.colour, partial(restyle, chosen.name)),
         )
+        self.entry(
+            menu,
+            "Add a subtype…",
+            lambda: dialogs.text(self, "Name", "", partial(self._add_subtype, chosen)),
+        )
+        parents = menu.addMenu("Make it a subtype of")
+        for other in project.model.classes:
+            if not is_kind_of(other.name, chosen.name) and not is_kind_of(chosen.name, other.name):
+                self.entry(
+                    parents, other.name, partial(self.app.make_subtype, chosen.name, other.name)
+                )
         merge = menu.addMenu("Merge into")
         for other in project.model.classes:
             if other != chosen:
                 self.entry(merge, other.name, partial(history.retire_class, chosen, other))
         self.entry(menu, "Remove", partial(self._remove, chosen))
         return menu
+
+    def _add_subtype(self, parent: NucleusClass, name: str) -> None:
+        self.app.labelling.add_class(f"{parent.name}{SEPARATOR}{checked_name(name)}")
+
+    def _accept_offer(self) -> None:
+        if offer := self.app.advice.subtype_offer:
+            self.app.make_subtype(*offer)
+
+    def _show_offer(self) -> None:
+        offer = self.app.advice.subtype_offer
+        self.offer.setVisible(offer is not None)
+        if offer:
+            self.offer.setText(
+                f"Add {offer.name} as a subtype of {offer.parent}".replace("&", "&&")
+            )
 
     def _remove(self, chosen: NucleusClass) -> None:
         self.app.history.retire_class(chosen)
@@ -91,29 +135,33 @@ class ClassesPanel(Panel):
         self.app.labelling.choose(item.data(_NAME, Qt.ItemDataRole.UserRole))
 
     def _show_menu(self, position: QPoint) -> None:
-        row, classes = self.list.indexAt(position).row(), self.app.opened.project.classes
-        if 0 <= row < len(classes):
-            menu = self.menu_for(classes[row])
-            menu.exec(self.list.viewport().mapToGlobal(position))
-            menu.deleteLater()
+        name = self.list.indexAt(position).siblingAtColumn(_NAME).data(Qt.ItemDataRole.UserRole)
+        for chosen in self.app.opened.project.classes:
+            if chosen.name == name:
+                menu = self.menu_for(chosen)
+                menu.exec(self.list.viewport().mapToGlobal(position))
+                menu.deleteLater()
+                return
 
     def _refresh(self) -> None:
         project, labelling = self.app.opened.project, self.app.labelling
         tally, known = project.labels.tally(), [*project.model.classes, *RESERVED]
-        keyed = [
-            *enumerate(project.classes, 1),
-            (0, RESERVED[BACKGROUND]),
-            (None, RESERVED[UNSEEN]),
+        classes = project.classes
+        tree = tree_of(tuple(classes))
+        keyed: list[tuple[int | None, NucleusClass, str]] = [
+            (index + 1, classes[index], _BRANCH * tree.depth[index] + tree.short_name(index))
+            for index in tree.in_order()
         ]
+        keyed += [(0, RESERVED[BACKGROUND], NOT_A_NUCLEUS), (None, RESERVED[UNSEEN], UNCLASSIFIED)]
         # Rows are reused, since this runs inside the click that chose one.
         while self.list.topLevelItemCount() > len(keyed):
             self.list.takeTopLevelItem(0)
         self.list.clearSelection()
-        for row, (key, c) in enumerate(keyed):
+        for row, (key, c, title) in enumerate(keyed):
             item = self.list.topLevelItem(row) or QTreeWidgetItem(self.list)
             item.setData(_NAME, Qt.ItemDataRole.UserRole, c.name)
             item.setIcon(_NAME, swatch(c.colour))
-            item.setText(_NAME, c.name if c in known else f"{c.name} (to learn)")
+            item.setText(_NAME, title if c in known else f"{title} (to learn)")
             item.setText(_KEY, f"key {key}" if key in range(10) else "")
             item.setText(_TALLY, counted(tally[c.name], "label"))
             item.setTextAlignment(

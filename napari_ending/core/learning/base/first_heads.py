@@ -1,4 +1,4 @@
-"""The end of base training: fit the projection, the heads and the memory to real proposals.
+"""The end of base training: fit the projection and the base heads to real proposals.
 
 The network trained on true outlines, so this is where the background head first meets the false
 candidates that it has to reject.
@@ -7,29 +7,26 @@ candidates that it has to reject.
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from skimage.measure import regionprops_table
 from torch import Tensor
 
 from napari_ending.core.learning.base.contrastive import contrastive_loss
 from napari_ending.core.learning.base.losses import class_bce
 from napari_ending.core.learning.base.recipe import Recipe
+from napari_ending.core.learning.base.truth import channels_of
 from napari_ending.core.learning.training.augmentation import colour_augmentation
 from napari_ending.core.learning.training.example import Example
-from napari_ending.core.model.heads import Heads, head_inputs
-from napari_ending.core.model.memory import Memory
+from napari_ending.core.model.head_inputs import with_bias
+from napari_ending.core.model.heads import Heads
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.prototypes import observe
 from napari_ending.core.network.unseen_clusters import sum_clusters
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
-from napari_ending.core.nuclei.labels import Source
-from napari_ending.core.nuclei.matching import Outlines, pair_clicks
+from napari_ending.core.nuclei.matching import Outlines
 from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, track
 
-_MEMORY_PER_CLASS = 300
 _PIXELS_PER_FOLDER = 20_000_000
 _MAX_VIEWS = 2
 _RIDGE = 2e-5
@@ -49,7 +46,7 @@ def fit_first_heads(
     recipe: Recipe,
     device: Device,
     progress: Progress,
-) -> tuple[Heads, Memory]:
+) -> Heads:
     """Also fits `network.projection`, and leaves the network frozen on the CPU."""
     torch.manual_seed(recipe.schedule.seed)
     network.freeze()
@@ -68,11 +65,9 @@ def fit_first_heads(
 
     network.cpu().projection.fit(sample.joined)
     prototypes = network.freeze().projection(sample.joined).numpy()
-    first = _fit(head_inputs(prototypes), sample, recipe)
-    everything = Memory.of(prototypes, Source.BASE, sample.channel.numpy())
-    channels = range(FIRST_CLASS + len(recipe.classes))
-    kept = [everything[everything.channel == c].sample(_MEMORY_PER_CLASS) for c in channels]
-    return Heads.from_base_training(first, len(recipe.classes)), Memory.joined(kept)
+    first = _fit(with_bias(prototypes), sample, recipe)
+    channels = FIRST_CLASS + len(recipe.classes)
+    return Heads.untaught(first, torch.arange(channels), channels)
 
 
 def _views(examples: list[Example]) -> list[Example]:
@@ -99,11 +94,7 @@ def _proposals(network: Network, example: Example, device: Device) -> tuple[Tens
         return Outlines(proposals.xy.cpu().numpy(), proposals.radii.cpu().numpy()), joined.cpu()
 
     proposed, joined = device.attempt(run)
-    marked = regionprops_table(example.ids.numpy().clip(min=0), properties=["label", "centroid"])
-    centres = np.stack([marked["centroid-1"], marked["centroid-0"]], 1) + 0.5
-    truth, found = pair_clicks(centres, proposed, network.config.mpp)
-    channel = torch.full((len(joined),), BACKGROUND)
-    channel[found] = example.channels[marked["label"][truth]]
+    channel = channels_of(proposed, example, network.config.mpp)
     known = (channel != BACKGROUND) | example.complete
     return joined[known], channel[known]
 

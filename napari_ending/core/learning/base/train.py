@@ -11,8 +11,10 @@ from napari_ending.core.learning.base.batches import Batches
 from napari_ending.core.learning.base.first_heads import fit_first_heads
 from napari_ending.core.learning.base.labelled_folder import read_folder
 from napari_ending.core.learning.base.recipe import Recipe, read_recipe
+from napari_ending.core.learning.base.reference_nuclei import draw_reference
 from napari_ending.core.learning.base.trainer import Trainer
 from napari_ending.core.model.file import load_model
+from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.network.network import Network
 from napari_ending.core.nuclei.classes import checked_name, with_classes
@@ -52,10 +54,12 @@ def train(
         network = _train_network(
             recipe, start, Batches(folders, recipe), checkpoint, device, progress
         )
-        heads, memory = fit_first_heads(network, folders, recipe, device, progress)
+        heads = fit_first_heads(network, folders, recipe, device, progress)
+    reference = draw_reference(network, folders, recipe, device, progress)
     summary = f"Trained for {recipe.schedule.steps:,} steps on {sum(map(len, folders)):,} images"
     step = Step(kind="step 1", summary=summary, parent=start.id if start else None)
-    return Model(network, heads, classes, memory, (*(start.lineage if start else ()), step))
+    lineage = (*start.lineage, step) if start else (step,)
+    return Model(network, heads, classes, reference, Memory.empty(network.width), lineage)
 
 
 def _train_network(

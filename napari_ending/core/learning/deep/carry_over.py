@@ -1,11 +1,12 @@
-"""Carrying the heads and the memory from the old network's prototypes to the new one's.
+"""Carrying the base heads, the memory and the reference nuclei over to a new network.
 
-Both are fitted on the user's own nuclei, as the two networks describe them.
+All are fitted on the user's own nuclei, as the two networks describe them. The other heads need no
+carrying, since the quick step that follows fits them afresh.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -19,10 +20,14 @@ from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.patches import Patch
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.quick.regression import fit_softmax
-from napari_ending.core.model.heads import Heads, head_inputs
+from napari_ending.core.model.head_inputs import with_bias, with_context
+from napari_ending.core.model.heads import Heads
+from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model
+from napari_ending.core.model.reference import Reference
 from napari_ending.core.network.unseen_clusters import spread_clusters
 from napari_ending.core.nuclei import outlines
+from napari_ending.core.nuclei.candidates import as_context
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
 from napari_ending.core.nuclei.labels import points_of
 from napari_ending.core.nuclei.matching import drawn_outline_at, nucleus_at, pair_up
@@ -35,7 +40,9 @@ _HEAD_RIDGE = 0.01
 _TEMPERATURE = 2.0
 """Softens a head's scores, so that its confident ones are carried over too."""
 
+
 Prototypes = NDArray[np.float16]
+Table = TypeVar("Table", Memory, Reference)
 
 
 class _Sample(NamedTuple):
@@ -70,13 +77,15 @@ def carry_over(
             parts.append(_compare(teacher, before, after, labelled_image, tile))
             pairs += len(parts[-1].old)
     sample = _Sample(*map(np.concatenate, zip(*parts, strict=True)))
-    memory = replace(model.memory, prototypes=_mapped(model.memory.prototypes, sample))
-    # Fitting on the remembered nuclei too keeps the heads right on tissue that the user lacks.
+    forward = _old_to_new(sample)
+    memory, reference = _mapped(model.memory, forward), _mapped(model.reference, forward)
+    # Fitting on stored nuclei too keeps the heads right on tissue that the user lacks.
     sample = sample._replace(
-        old=np.concatenate([sample.old, model.memory.prototypes]),
-        new=np.concatenate([sample.new, memory.prototypes]),
+        old=np.concatenate([sample.old, model.reference.bank.prototypes, model.memory.prototypes]),
+        new=np.concatenate([sample.new, reference.bank.prototypes, memory.prototypes]),
     )
-    return replace(model, network=after.network, heads=_carried(model.heads, sample), memory=memory)
+    heads = _carried(model.heads, sample)
+    return replace(model, network=after.network, heads=heads, memory=memory, reference=reference)
 
 
 def _compare(
@@ -108,16 +117,25 @@ def _compare(
     return _Sample(old.prototypes[in_old], new.prototypes[in_new], novel.prototypes, truth)
 
 
-def _mapped(prototypes: Prototypes, sample: _Sample) -> Prototypes:
+def _old_to_new(sample: _Sample) -> Tensor:
     """Ridge regression from old to new, which leaves alone any direction that it cannot see."""
     old, new = (torch.from_numpy(side).float() for side in (sample.old, sample.new))
     ridge = _MAP_RIDGE * torch.eye(old.shape[1])
-    forward = torch.linalg.solve(old.T @ old + ridge, old.T @ new + ridge)
-    return F.normalize(torch.from_numpy(prototypes).float() @ forward).half().numpy()
+    return torch.linalg.solve(old.T @ old + ridge, old.T @ new + ridge)
+
+
+def _mapped(nuclei: Table, forward: Tensor) -> Table:
+    prototypes, context = (half @ forward for half in with_context(nuclei).chunk(2, 1))
+    length = prototypes.norm(dim=1, keepdim=True)
+    return replace(
+        nuclei,
+        prototypes=(prototypes / length).half().numpy(),
+        context=as_context((context / length).numpy()),
+    )
 
 
 def _carried(heads: Heads, sample: _Sample) -> Heads:
-    old, new, novel = (head_inputs(prototypes) / _TEMPERATURE for prototypes in sample[:3])
+    old, new, novel = (with_bias(prototypes) / _TEMPERATURE for prototypes in sample[:3])
     truth = torch.from_numpy(sample.truth)
 
     def change(row: Tensor, on_novel: Tensor) -> Tensor:
@@ -129,10 +147,5 @@ def _carried(heads: Heads, sample: _Sample) -> Heads:
         return fit_softmax(inputs, targets, torch.ones(len(inputs)), offsets, [1], _HEAD_RIDGE)[1]
 
     changes = torch.stack([*map(change, heads.first_summed, truth.T[heads.first_channel])])
-    correction, taught = heads.correction.clone(), heads.taught.clone()
-    for row in correction:
-        row += change(row, torch.full((len(novel),), torch.nan))
-    for row, on_novel in zip(taught, truth.T[heads.taught_channel], strict=True):
-        row += change(row, on_novel)
     first = heads.first + spread_clusters(changes, heads.clusters)
-    return replace(heads, first=first, correction=correction, taught=taught)
+    return Heads.untaught(first, heads.first_channel, heads.channels)

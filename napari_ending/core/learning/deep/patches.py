@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.pixels import IGNORED
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.quick.label_features import LabelFeatures
+from napari_ending.core.learning.quick.tissue import sample_tiles
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND
@@ -30,6 +31,7 @@ _CELL_PX = 256
 _MARGIN_PX = 128
 MAX_LABELLED = 256
 _MAX_UNLABELLED = 96
+_OTHER_TILES = 24
 
 Anchor = tuple[int, float, float]
 
@@ -77,7 +79,9 @@ def read_patches(
         labelled[index, _cell(label.x / shrink, label.y / shrink)].add(label.name)
     chosen = _sample_by_class(labelled)
     others = [
-        place for place in _places_with_nuclei(detector, labelled_images) if place not in labelled
+        place
+        for place in _places_with_nuclei(detector, labelled_images, progress)
+        if place not in labelled
     ]
     chosen += random.Random(0).sample(others, min(len(others), _MAX_UNLABELLED))
     return [
@@ -102,18 +106,23 @@ def _sample_by_class(labelled: dict[tuple[int, Box], set[str]]) -> list[tuple[in
 
 
 def _places_with_nuclei(
-    detector: Detector, labelled_images: Sequence[LabelledImage]
-) -> Iterator[tuple[int, Box]]:
-    tiles = [
-        (i, t)
-        for i, one in enumerate(labelled_images)
-        for t in detector.cached_tiles(one.cached_slide)
-    ]
-    for index, tile in random.Random(0).sample(tiles, min(len(tiles), _MAX_UNLABELLED)):
-        cached_slide = labelled_images[index].cached_slide
-        ((_, found),) = detector.detect(cached_slide, [tile])
-        xy = found.xy / detector.grid(cached_slide.slide).shrink
-        yield from ((index, cell) for cell in sorted({_cell(x, y) for x, y in xy.tolist()}))
+    detector: Detector, images: Sequence[LabelledImage], progress: Progress
+) -> list[tuple[int, Box]]:
+    """On the tiles with labels, and on a sample of the others. The cache has no say in which."""
+    slides = [image.cached_slide for image in images]
+    tiles = {
+        (index, tile) for index, tile, _ in sample_tiles(detector, slides, progress, _OTHER_TILES)
+    }
+    for index, image in enumerate(images):
+        tiles |= {
+            (index, tile) for tile in detector.grid(image.slide).tiles_at(points_of(image.labels))
+        }
+    places = set()
+    for index, tile in random.Random(0).sample(sorted(tiles), min(len(tiles), _MAX_UNLABELLED)):
+        ((_, found),) = detector.detect(slides[index], [tile])
+        xy = found.xy / detector.grid(images[index].slide).shrink
+        places |= {(index, _cell(x, y)) for x, y in xy.tolist()}
+    return sorted(places)
 
 
 class _Painter:
@@ -174,7 +183,7 @@ class _Painter:
 
     def _paint_teacher(self, found: Candidates) -> None:
         settled = in_any(self._complete, found.xy)
-        scores, target = self._teacher.on_unlabelled(found.prototypes, torch.from_numpy(settled))
+        scores, target = self._teacher.on_unlabelled(found, torch.from_numpy(settled))
         self._paint_stars(found, self._add(scores, target, distilled=True))
 
     def _paint_labels(
@@ -184,7 +193,7 @@ class _Painter:
         drawn = torch.tensor([label.outline is not None for label in labels], dtype=torch.bool)
         nucleus, by_hand = channel != BACKGROUND, self._teacher.is_outlined[channel]
         painted = self._add(
-            self._teacher.on_labelled(under.prototypes, channel, torch.from_numpy(missed)),
+            self._teacher.on_labelled(under, channel, torch.from_numpy(missed)),
             channel,
             outlined=nucleus & (drawn | (torch.from_numpy(missed) & ~by_hand)),
             erased=~nucleus,

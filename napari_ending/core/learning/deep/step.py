@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from napari_ending.core.exchange.labelled_images import LabelledImage
@@ -22,10 +21,14 @@ from napari_ending.core.learning.deep.student import Student
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.model.migrations import place_old_labels
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.nuclei.classes import NucleusClass
+from napari_ending.core.nuclei.labels import points_of
+from napari_ending.core.nuclei.places import Places, same_nucleus
 from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.plurals import counted
 from napari_ending.core.runtime.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
@@ -76,25 +79,26 @@ def deep_step(
         del student
     logger.info("Future-class awareness relabelled %.4f of the background.", share)
 
-    # These labels are described afresh, by the new network.
-    afresh = np.isin(model.memory.keys, label_features.keys) & model.memory.is_label
     with detector.sibling(network) as after:
-        start = replace(model, memory=model.memory[~afresh])
-        carried = carry_over(start, teacher, detector, after, patches, progress)
-        taught = quick_step(
-            carried, describe_labels(after, labelled_images, progress), new_classes=new_classes
-        )
+        placed = place_old_labels(model, label_features.labelled, points_of(label_features.labels))
+        carried = carry_over(placed, teacher, detector, after, patches, progress)
+        described = describe_labels(after, labelled_images, progress)
+    # The new network may outline them differently, so the old one says which labels are the same.
+    is_renewed = same_nucleus(placed.memory, label_features.labelled) >= 0
+    carried = replace(carried, memory=carried.memory[~is_renewed])
+    taught = quick_step(carried, described, new_classes=new_classes)
     added = ", ".join(taught.class_names[len(model.classes) :])
     summary = f"Deep step{f' that added {added}' if added else ''}"
-    count = len(label_features.labels)
-    counts = f"{count:,} label{'s' * (count != 1)}, {updates:,} updates"
+    counts = f"{counted(len(label_features.labels), 'label')}, {updates:,} updates"
+    trained_on = Places(described.labelled.image, described.labelled.xy)
     return model.after(
         Step(kind="deep step", summary=f"{summary} ({counts})"),
         network=network,
         heads=taught.heads,
         classes=taught.classes,
+        reference=taught.reference,
         memory=taught.memory,
-        deep_trained=np.union1d(model.deep_trained, label_features.places),
+        deep_trained=Places.joined([model.deep_trained, trained_on]),
     )
 
 

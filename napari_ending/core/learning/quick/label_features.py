@@ -1,11 +1,12 @@
-"""From labelled slides to what a quick step reads: prototypes of labels and of their tissue."""
+"""From labelled images to what a quick step reads: the network's view of labels and tissue."""
 
-import itertools
 import logging
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -15,55 +16,60 @@ from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.clicks import nuclei_under
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.model.memory import TISSUE_SAMPLE, Memory, nucleus_keys
-from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.learning.quick.tissue import sample_nuclei, sample_tiles
+from napari_ending.core.model.memory import REGION_SAMPLE, TISSUE_SAMPLE
+from napari_ending.core.nuclei.candidates import Located
 from napari_ending.core.nuclei.classes import NOT_A_NUCLEUS
-from napari_ending.core.nuclei.labels import Label, Source, points_of, positions
+from napari_ending.core.nuclei.labels import Label, points_of, positions
 from napari_ending.core.nuclei.matching import drawn_outline_at
 from napari_ending.core.nuclei.outlines import are_alike, areas
-from napari_ending.core.nuclei.regions import in_any
+from napari_ending.core.nuclei.regions import Region, tiles_for
+from napari_ending.core.runtime.digests import number_of
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, part, silent
 
 logger = logging.getLogger(__name__)
 
-_OTHER_TILES = 24
-"""Tiles without labels that are sampled too, so that a head meets more than it was clicked on."""
-_OTHER_TILES_TRIED = 400
+_TILES_OF_A_REGION = 24
+"""A larger fully labelled region is sampled."""
+_MANY_MISFITS = 5
+
+
+class RegionNuclei(NamedTuple):
+    """A sample of the nuclei in a fully labelled region."""
+
+    image: int
+    region: Region
+    nuclei: Located
 
 
 @dataclass(frozen=True)
 class LabelFeatures:
+    """The labels of some images, with the nuclei that the network finds under and around them."""
+
     labels: Sequence[Label]
-    labelled: Candidates
+    labelled: Located
     """The nucleus under each label."""
     missed: NDArray[np.bool_]
     """Whether the network proposes no nucleus there."""
     image: NDArray[np.integer]
-    """The image that each label came from."""
-    tissue: Memory
-    settled: dict[int, str | None]
-    """By key, the nuclei in outlines or fully labelled regions, with their class if labelled."""
-
-    @property
-    def keys(self) -> NDArray[np.uint64]:
-        return nucleus_keys(self.labelled.prototypes)
-
-    @property
-    def places(self) -> NDArray[np.int64]:
-        """A hash of each label's position, which is the same under every network."""
-        xy = points_of(self.labels)
-        return nucleus_keys(xy.astype(np.float32).view(np.float16)).view(np.int64)
+    """The index of the image that each label is on."""
+    image_keys: Sequence[int]
+    """The `Slide.key` of every image, with or without labels."""
+    tissue: Located
+    regions: Sequence[RegionNuclei]
 
     @property
     def class_for_a_deep_step(self) -> str | None:
-        """A class whose labels often lie where the network finds nothing, or another size."""
+        """A class with a quarter of its labels on nothing, or on an outline of another size."""
         drawn = shapely.area([label.outline for label in self.labels])
-        misfit = ~are_alike(areas(self.labelled.radii), drawn)
-        names = np.array([label.name for label in self.labels], str)
-        counts = Counter(names[(self.missed | misfit) & (names != NOT_A_NUCLEUS)].tolist())
-        often = (n for n, count in counts.most_common() if count >= max(5, (names == n).sum() / 4))
-        return next(often, None)
+        is_misfit = self.missed | ~are_alike(areas(self.labelled.radii), drawn)
+        totals = Counter(label.name for label in self.labels)
+        misfits = Counter(label.name for label in compress(self.labels, is_misfit))
+        for name, count in misfits.most_common():
+            if name != NOT_A_NUCLEUS and count >= max(_MANY_MISFITS, totals[name] / 4):
+                return name
+        return None
 
     def checked(self) -> "LabelFeatures":
         if not self.labels:
@@ -73,92 +79,82 @@ class LabelFeatures:
 
 def describe_labels(
     detector: Detector,
-    labelled_images: Sequence[LabelledImage],
+    images: Sequence[LabelledImage],
     progress: Progress = silent,
-    explore: bool = True,
+    *,
+    with_tissue: bool = True,
     warn: bool = True,
 ) -> LabelFeatures:
-    """Without `explore`, the network runs only where there are labels."""
-    nothing = Candidates.none(detector.network.width)
-    labelled, near = [nothing], Memory.of(nothing.prototypes, Source.TISSUE)
-    missed: list[bool] = []
-    elsewhere: list[tuple[LabelledImage, Tile]] = []
-    settled: dict[int, str | None] = {}
-
-    def detect(labelled_image: LabelledImage, tiles: list[Tile]) -> Iterator[Candidates]:
-        for _, found in detector.detect(labelled_image.cached_slide, tiles):
-            settled.update(_settled(labelled_image, found))
-            yield found
-
-    for index, labelled_image in enumerate(labelled_images):
-        cached_slide, labels, _ = labelled_image
-        grid, xy = detector.grid(cached_slide.slide), positions(cached_slide.slide, labels)
-        marked = grid.tiles_at(xy)
-        if labels:
-            under, lost = nuclei_under(
-                detector, cached_slide, xy, part(progress, index, len(labelled_images) + 1)
-            )
-            labelled.append(under)
+    """Without `with_tissue` only the labels are described, which is enough to score a model."""
+    nothing = Located.none(detector.network.width)
+    labelled, missed = [nothing], list[bool]()
+    for index, image in enumerate(images):
+        if image.labels:
+            xy, share = positions(image.slide, image.labels), part(progress, index, len(images))
+            under, lost = nuclei_under(detector, image.cached_slide, xy, share)
+            labelled.append(Located.on(image.slide.key, under))
             missed += lost.tolist()
-            if warn and lost.sum() > max(4, len(lost) / 2):
-                logger.warning(
-                    f"{lost.sum()} of {len(lost)} labels on {cached_slide.slide.name} lie where no "
-                    "nucleus was found. Check that they belong to it, and check its pixel size. "
-                    "If both are right, a deep step can learn to find them."
-                )
-            near = _sample(near, detect(labelled_image, list(marked)))
-        elsewhere += [
-            (labelled_image, tile)
-            for tile in grid.tiles()
-            if tile not in marked and (explore or detector.is_cached(cached_slide, tile))
-        ]
-    others = _some_tissue(
-        detect, elsewhere, part(progress, len(labelled_images), len(labelled_images) + 1)
-    )
-    # At most half, since clicks are a fair sample only of the tissue that they were made on.
-    far = _sample(near[:0], others).sample(max(TISSUE_SAMPLE // 2, TISSUE_SAMPLE - len(near)))
+            if warn:
+                _warn_if_mostly_missed(image, lost)
+    regions = [(image, region) for image in images for region in image.fully_labelled]
     return LabelFeatures(
-        labels=[label for labelled_image in labelled_images for label in labelled_image.labels],
-        labelled=Candidates.joined(labelled),
+        labels=[label for image in images for label in image.labels],
+        labelled=Located.joined(labelled),
         missed=np.array(missed, bool),
-        image=np.repeat(
-            np.arange(len(labelled_images)),
-            [len(labelled_image.labels) for labelled_image in labelled_images],
-        ),
-        tissue=Memory.joined([near.sample(TISSUE_SAMPLE - len(far)), far]),
-        settled=settled,
+        image=np.repeat(np.arange(len(images)), [len(image.labels) for image in images]),
+        image_keys=[image.slide.key for image in images],
+        tissue=_tissue(detector, images, progress) if with_tissue else nothing,
+        regions=[_in_region(detector, *pair, progress) for pair in regions] if with_tissue else [],
     )
 
 
-def _settled(labelled_image: LabelledImage, found: Candidates) -> dict[int, str | None]:
-    if not labelled_image.fully_labelled and not any(
-        label.outline for label in labelled_image.labels
-    ):
-        return {}
-    names = [*(label.name for label in labelled_image.labels), None]
-    keys, holders = (
-        nucleus_keys(found.prototypes),
-        drawn_outline_at(labelled_image.labels)(found.xy),
+def _warn_if_mostly_missed(image: LabelledImage, missed: NDArray[np.bool_]) -> None:
+    if missed.sum() >= _MANY_MISFITS and missed.mean() > 0.5:
+        logger.warning(
+            f"{missed.sum()} of {len(missed)} labels on {image.slide.name} lie where no "
+            "nucleus was found. Check that they belong to it, and check its pixel size. "
+            "If both are right, a deep step can learn to find them."
+        )
+
+
+def _tissue(detector: Detector, images: Sequence[LabelledImage], progress: Progress) -> Located:
+    """At least half is from the tiles with labels, since clicks are a sample only of those."""
+    labelled = [image for image in images if image.labels]
+    marked = {
+        image.slide: list(detector.grid(image.slide).tiles_at(points_of(image.labels)))
+        for image in labelled
+    }
+    near = (one for image in labelled for one in _nuclei(detector, image, marked[image.slide]))
+    sampled = sample_tiles(detector, [image.cached_slide for image in images], progress)
+    far = (
+        Located.on(images[index].slide.key, found)
+        for index, tile, found in sampled
+        if tile not in marked.get(images[index].slide, ())
     )
-    known = in_any(labelled_image.fully_labelled, found.xy) | (holders >= 0)
-    return {key: names[i] for key, i in zip(keys[known].tolist(), holders[known], strict=True)}
+    width = detector.network.width
+    nearby = sample_nuclei(near, TISSUE_SAMPLE, width)
+    distant = sample_nuclei(far, max(TISSUE_SAMPLE // 2, TISSUE_SAMPLE - len(nearby)), width)
+    return Located.joined([nearby[: TISSUE_SAMPLE - len(distant)], distant])
 
 
-def _sample(so_far: Memory, tiles: Iterable[Candidates]) -> Memory:
-    for found in tiles:
-        so_far = Memory.joined([so_far, Memory.of(found.prototypes, Source.TISSUE)])
-        if len(so_far) > 4 * TISSUE_SAMPLE:
-            so_far = so_far.sample(TISSUE_SAMPLE)
-    return so_far
+def _in_region(
+    detector: Detector, image: LabelledImage, region: Region, progress: Progress
+) -> RegionNuclei:
+    tiles = tiles_for(detector.grid(image.slide), [region])
+    tiles = random.Random(0).sample(tiles, min(len(tiles), _TILES_OF_A_REGION))
+    parts = (one[region.holds(one.xy)] for one in _nuclei(detector, image, tiles, progress))
+    if not region.id:  # From a file. The same region in a later step then replaces this one.
+        about = [str(image.slide.key), region.shape.wkb_hex, *sorted(region.classes)]
+        region = replace(region, id=number_of(about))
+    return RegionNuclei(
+        image.slide.key, region, sample_nuclei(parts, REGION_SAMPLE, detector.network.width)
+    )
 
 
-def _some_tissue(
-    detect: Callable[[LabelledImage, list[Tile]], Iterator[Candidates]],
-    places: list[tuple[LabelledImage, Tile]],
-    progress: Progress,
-) -> Iterator[Candidates]:
-    places = random.Random(0).sample(places, min(len(places), _OTHER_TILES_TRIED))
-    scans = (found for labelled_image, tile in places for found in detect(labelled_image, [tile]))
-    for done, found in enumerate(itertools.islice(filter(len, scans), _OTHER_TILES)):
-        progress("Sampling the tissue", done / min(len(places), _OTHER_TILES))
-        yield found
+def _nuclei(
+    detector: Detector, image: LabelledImage, tiles: Sequence[Tile], progress: Progress = silent
+) -> Iterator[Located]:
+    """Each tile's, less those in a drawn outline, which are parts of a labelled nucleus or cell."""
+    outline_at = drawn_outline_at([label for label in image.labels if label.outline])
+    for _, found in detector.detect(image.cached_slide, tiles, progress):
+        yield Located.on(image.slide.key, found[outline_at(found.xy) < 0])

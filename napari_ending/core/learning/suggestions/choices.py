@@ -1,4 +1,4 @@
-"""Which nuclei to put in front of a person. Each function returns rows of its `prototypes`."""
+"""Which nuclei to put in front of a person. Each function returns rows of its `pool`."""
 
 import numpy as np
 import torch
@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_ending.core.learning.quick.regression import fit_sigmoid
-from napari_ending.core.model.heads import head_inputs
+from napari_ending.core.model.head_inputs import with_bias
 from napari_ending.core.model.model import Model
-from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
+from napari_ending.core.nuclei.candidates import Seen
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNKNOWN, UNSEEN
 
-Prototypes = NDArray[np.float16]
 Rows = NDArray[np.integer]
 
 _SHORTLIST = 3
@@ -21,21 +21,20 @@ _SAME_IMAGE_PENALTY = 0.03
 _MIN_GROUP = 8
 
 
-def questions(
-    model: Model, prototypes: Prototypes, image: Rows, count: int, focus: int | None = None
-) -> Rows:
+def questions(model: Model, pool: Seen, image: Rows, count: int, focus: int | None = None) -> Rows:
     """The nuclei whose labels would teach most: doubtful, varied, and spread over images.
 
-    Most lie on the border of the class whose channel is `focus`, by default the one last taught.
+    Most lie on the border of the class whose channel is `focus`, by default the newest.
     """
     if focus is None and len(model.heads.taught_channel):
-        focus = int(model.heads.taught_channel[-1])
-    p = model.heads.probabilities(prototypes)
+        focus = int(model.heads.taught_channel.max())
+    inputs = model.heads.inputs(pool)
+    p = model.heads.probabilities(inputs)
     best = p.topk(2).values
     doubts = [(best[:, 0] - best[:, 1]) + p[:, BACKGROUND]]
     if focus is not None:
-        doubts.insert(0, p[:, focus].logit(1e-6).abs())
-    vectors, chosen = torch.from_numpy(prototypes).float(), list[int]()
+        doubts.insert(0, p[:, model.tree.kind_of[:, focus]].sum(1).logit(1e-6).abs())
+    vectors, chosen = inputs.look, list[int]()
     quotas = [round(count * _TAUGHT_SHARE), count][-len(doubts) :]
     for doubt, quota in zip(doubts, quotas, strict=True):
         shortlist = doubt.argsort()[: _SHORTLIST * quota].tolist()
@@ -47,26 +46,29 @@ def questions(
     return np.array(chosen, int)
 
 
-def most_alike(examples: Prototypes, prototypes: Prototypes, count: int) -> Rows:
+def most_alike(examples: Seen, pool: Seen, count: int) -> Rows:
     """Ranked by what sets `examples` apart from this tissue, so that one example is enough."""
-    inputs = head_inputs(prototypes)
+    own, inputs = with_bias(examples.prototypes), with_bias(pool.prototypes)
     tissue = inputs[:: len(inputs) // 3000 + 1]
-    truth = F.pad(torch.ones(len(examples)), (0, len(tissue)))
-    weight = torch.where(truth > 0, 1 / len(examples), 1 / max(len(tissue), 1))
-    head, _ = fit_sigmoid(torch.cat([head_inputs(examples), tissue]), truth, weight, ridge=0.02)
+    truth = F.pad(torch.ones(len(own)), (0, len(tissue)))
+    weight = torch.where(truth > 0, 1 / len(own), 1 / max(len(tissue), 1))
+    head, _ = fit_sigmoid(torch.cat([own, tissue]), truth, weight, ridge=0.02)
     return (inputs @ head).argsort(descending=True)[:count].numpy()
 
 
-def unknown_groups(model: Model, prototypes: Prototypes) -> list[Rows]:
+def unknown_groups(model: Model, pool: Seen) -> list[Rows]:
     """Groups of similar nuclei that fit no known class, largest first and typical members first.
 
     A nucleus fits none if the unseen head claims it, or if it is further from every remembered
     nucleus than nearly all of those are from one another.
     """
-    vectors = torch.from_numpy(prototypes).float()
-    known = torch.from_numpy(model.memory.prototypes[model.memory.channel >= FIRST_CLASS]).float()
+    vectors = torch.from_numpy(pool.prototypes).float()
+    reference, memory = model.reference, model.memory
+    true_channel = np.append(model.heads.first_channel, UNKNOWN)[reference.base_class]
+    classified = reference[true_channel >= FIRST_CLASS], memory[memory.channel >= FIRST_CLASS]
+    known = torch.cat([torch.from_numpy(part.prototypes) for part in classified]).float()
     known = known[:: len(known) // 3000 + 1]
-    channel = torch.from_numpy(model.heads.classify(prototypes).channel)
+    channel = torch.from_numpy(model.heads.classify(pool).channel)
     strange = channel == UNSEEN
     if len(known) > 1:
         usual = (known @ known.T).topk(2).values[:, 1].quantile(0.01)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.model.memory import nucleus_keys
-from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.nuclei.candidates import Candidates, Located
+from napari_ending.core.nuclei.matching import holds_any
 from napari_ending.core.runtime.progress import Progress, silent, track
 
 _MAX_TILES = 100
@@ -28,19 +28,19 @@ class Pool:
 
 def draw_pool(
     detector: Detector,
-    cached_slides: Sequence[CachedSlide],
-    labelled: Candidates,
+    slides: Sequence[CachedSlide],
+    labelled: Located,
     progress: Progress = silent,
 ) -> Pool:
     """From the tiles that the network has already read, leaving out the `labelled` nuclei."""
-    places = [(i, tile) for i, s in enumerate(cached_slides) for tile in detector.cached_tiles(s)]
+    places = [(i, tile) for i, one in enumerate(slides) for tile in detector.cached_tiles(one)]
     random.Random(0).shuffle(places)
-    known = nucleus_keys(labelled.prototypes)
-    parts, images = [labelled[:0]], list[int]()
+    parts, images = [Candidates.none(detector.network.width)], list[int]()
     for image, tile in track(places, "Looking through the nuclei", progress):
-        ((_, found),) = detector.detect(cached_slides[image], [tile])
+        ((_, found),) = detector.detect(slides[image], [tile])
         if len(found):
-            parts.append(found[~np.isin(nucleus_keys(found.prototypes), known)])
+            centres = labelled.xy[labelled.image == slides[image].slide.key]
+            parts.append(found[~holds_any(found, centres)])
             images += [image] * len(parts[-1])
         if len(parts) > _MAX_TILES or len(images) > _MAX_NUCLEI:
             break

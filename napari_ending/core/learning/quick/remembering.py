@@ -1,0 +1,44 @@
+"""The first half of a quick step: putting labels, regions and tissue into a model's memory."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_ending.core.learning.quick.label_features import LabelFeatures
+from napari_ending.core.model.memory import CompleteRegion, Memory
+from napari_ending.core.nuclei.candidates import Located
+from napari_ending.core.nuclei.classes import NucleusClass, channel_by_key, class_key
+from napari_ending.core.nuclei.labels import Source
+from napari_ending.core.nuclei.places import same_nucleus
+
+
+def remembered(memory: Memory, features: LabelFeatures, classes: Sequence[NucleusClass]) -> Memory:
+    """`memory` with `features` in it. A new label replaces whatever was said of its nucleus."""
+    channels = channel_by_key(classes)
+    new = Memory.of(
+        features.labelled,
+        source=[label.source for label in features.labels],
+        channel=[channels[class_key(label.name)] for label in features.labels],
+        label_id=[label.id for label in features.labels],
+    )
+    renewed = {*new.label_id.tolist(), *(one.region.id for one in features.regions)} - {0}
+    memory = memory.without(renewed)
+    is_replaced = memory.is_label & (same_nucleus(memory, features.labelled) >= 0)
+    memory = Memory.joined([memory[~is_replaced], _last_on_each_nucleus(new, features.labelled)])
+
+    parts, regions = [memory], list(memory.regions)
+    for image, region, nuclei in features.regions:
+        parts.append(Memory.of(nuclei, Source.REGION, label_id=region.id))
+        keys = sorted(channels.keys() & map(class_key, region.classes))
+        regions += [CompleteRegion(region.id, image, channels[key], region.shape) for key in keys]
+    memory = replace(Memory.joined(parts), regions=tuple(regions))
+
+    tissue = Memory.of(features.tissue, Source.TISSUE)
+    return memory.with_tissue(tissue, features.image_keys).within_limits()
+
+
+def _last_on_each_nucleus(labels: Memory, nuclei: Located) -> Memory:
+    latest_first = same_nucleus(nuclei, nuclei)[::-1]
+    _, rows = np.unique(latest_first, return_index=True)
+    return labels[::-1][rows]

@@ -1,0 +1,67 @@
+"""Making labels stick: fitting the local term, last, with as little push as will do.
+
+Fitted together with the linear heads, the term would memorise the labels and leave them nothing to
+learn from.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_ending.core.model.local_term import likeness
+
+_WORST_AT_A_TIME = 256
+_ROUNDS = 5
+
+
+class LocalTerm(NamedTuple):
+    """The labels that needed a push, and what each adds to every logit."""
+
+    anchors: Tensor
+    pushes: Tensor
+
+
+def stick(look: Tensor, logits: Tensor, allowed: Tensor, margin: float) -> LocalTerm:
+    """Push until, for each nucleus, an `allowed` column of its `logits` leads by half of `margin`.
+
+    A label allows one column. A fully labelled region allows all but those of its classes.
+    """
+    anchors, logits, pushes = look.half(), logits.clone(), torch.zeros_like(logits)
+    for _ in range(_ROUNDS * (1 + len(look) // _WORST_AT_A_TIME)):
+        lead = torch.from_numpy(_lead(logits.numpy(), allowed.numpy())[0])
+        if lead.min() > margin / 2:
+            break
+        worst = lead.argsort(stable=True)[:_WORST_AT_A_TIME]
+        reach = likeness(look, anchors[worst])
+        more = _push_in_turn(
+            reach[worst].numpy(), logits[worst].numpy(), allowed[worst].numpy(), margin
+        )
+        pushes[worst] += more
+        logits += reach @ more
+    is_needed = pushes.any(1)
+    return LocalTerm(anchors[is_needed], pushes[is_needed])
+
+
+def _lead(logits: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How far the best allowed logit is ahead of the best other, and the two sets of logits."""
+    wanted, rivals = np.where(allowed, logits, -np.inf), np.where(allowed, -np.inf, logits)
+    return wanted.max(1) - rivals.max(1), wanted, rivals
+
+
+def _push_in_turn(
+    reach: np.ndarray, logits: np.ndarray, allowed: np.ndarray, margin: float
+) -> Tensor:
+    """Give the nucleus that is furthest behind its full margin, and repeat."""
+    pushes = np.zeros_like(logits)
+    for _ in range(2 * len(logits)):
+        lead, wanted, rivals = _lead(logits, allowed)
+        worst = lead.argmin()
+        if lead[worst] > margin / 2:
+            break
+        half_of_the_lack = (margin - lead[worst]) / 2
+        for column, sign in ((wanted[worst].argmax(), 1), (rivals[worst].argmax(), -1)):
+            pushes[worst, column] += sign * half_of_the_lack
+            logits[:, column] += sign * half_of_the_lack * reach[:, worst]
+    return torch.from_numpy(pushes)

@@ -1,0 +1,122 @@
+"""What a stored model holds, in the present format: a JSON header and named tensors.
+
+Files and projects both store this. A field reaches the disk only if it is named here.
+"""
+
+from typing import Any
+
+import numpy as np
+import shapely
+import torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from napari_ending.core.model.heads import Heads
+from napari_ending.core.model.memory import CompleteRegion, Memory
+from napari_ending.core.model.model import Model, Step
+from napari_ending.core.model.reference import Reference
+from napari_ending.core.network.config import NetworkConfig
+from napari_ending.core.network.network import CLASSIFIER, Network
+from napari_ending.core.nuclei.channels import FIRST_CLASS
+from napari_ending.core.nuclei.classes import NucleusClass
+from napari_ending.core.nuclei.places import Places
+
+FORMAT_VERSION = 2
+
+Tensors = dict[str, Tensor]
+
+_HEADS = (
+    *("first", "first_channel", "centre", "whitening", "correction"),
+    *("taught", "taught_channel", "taught_parent", "taught_turn", "anchors", "pushes"),
+)
+_MEMORY = ("image", "xy", "radii", "prototypes", "context", "source", "channel", "label_id")
+_REFERENCE = ("prototypes", "context", "base_class", "held_out")
+_DEEP_TRAINED = ("image", "xy")
+
+
+class StoredRegion(BaseModel):
+    """A `CompleteRegion`, with its shape as hexadecimal WKB."""
+
+    id: int
+    image: int
+    channel: int
+    wkb: str
+
+
+class Header(BaseModel):
+    """All of a model that is not a tensor."""
+
+    format_version: int = FORMAT_VERSION
+    network: NetworkConfig
+    classes: tuple[NucleusClass, ...]
+    lineage: tuple[Step, ...]
+    regions: tuple[StoredRegion, ...] = ()
+
+    @classmethod
+    def of(cls, model: Model) -> "Header":
+        regions = tuple(
+            StoredRegion(id=r.id, image=r.image, channel=r.channel, wkb=r.shape.wkb_hex)
+            for r in model.memory.regions
+        )
+        return cls(
+            network=model.network.config,
+            classes=model.classes,
+            lineage=model.lineage,
+            regions=regions,
+        )
+
+
+def network_tensors(network: Network) -> Tensors:
+    return {
+        f"network.{name}": (t.half() if t.is_floating_point() else t).contiguous()
+        for name, t in network.state_dict().items()
+    }
+
+
+def reference_tensors(reference: Reference) -> Tensors:
+    return _stored("reference", reference, _REFERENCE)
+
+
+def learnt_tensors(model: Model) -> Tensors:
+    """Those that a quick step may change."""
+    return {
+        **_stored("heads", model.heads, _HEADS),
+        **_stored("memory", model.memory, _MEMORY),
+        **_stored("deep_trained", model.deep_trained, _DEEP_TRAINED),
+    }
+
+
+def assemble_network(config: NetworkConfig, tensors: Tensors) -> Network:
+    prefix = "network."
+    state = {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+    classes = len(state[f"{CLASSIFIER}bias"]) - config.unseen_clusters - 1
+    with torch.random.fork_rng(devices=[]):  # Loading must not disturb a caller's random numbers.
+        network = Network(config, classes)
+    network.load_state_dict(state)
+    return network.freeze()
+
+
+def assemble_model(header: Header, network: Network, tensors: Tensors) -> Model:
+    def arrays(section: str, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: tensors[f"{section}.{name}"].numpy() for name in names}
+
+    heads = Heads(**{name: tensors[f"heads.{name}"] for name in _HEADS})
+    if heads.channels != FIRST_CLASS + len(header.classes):
+        raise ValueError("its heads do not match its classes")
+    regions = tuple(
+        CompleteRegion(r.id, r.image, r.channel, shapely.from_wkb(r.wkb)) for r in header.regions
+    )
+    return Model(
+        network=network,
+        heads=heads,
+        classes=header.classes,
+        reference=Reference(**arrays("reference", _REFERENCE)),
+        memory=Memory(**arrays("memory", _MEMORY), regions=regions),
+        lineage=header.lineage,
+        deep_trained=Places(**arrays("deep_trained", _DEEP_TRAINED)),
+    )
+
+
+def _stored(section: str, part: object, names: tuple[str, ...]) -> Tensors:
+    arrays = {name: np.asarray(getattr(part, name)).copy() for name in names}
+    return {f"{section}.{name}": torch.from_numpy(array) for name, array in arrays.items()}
