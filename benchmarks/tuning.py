@@ -1,77 +1,74 @@
-"""The tasks on which the quick step's settings are chosen. They touch no test split.
+"""The tasks on which the quick step's settings are chosen, with each halved and doubled in turn.
 
-Each teaches a class that step 1 had no label for, on one half of a training set, and scores it on
-the other. Five of them cross from one laboratory to another.
+They touch neither MoNuSAC nor a test split. Run it again to resume.
 """
 
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import cache
 from statistics import fmean
 
-import numpy as np
-from scipy.spatial import KDTree
-
 from benchmarks import scoring
-from benchmarks.datasets import BASE, CONSEP3, MATCH_UM, load
+from benchmarks.datasets import BASE, CONSEP3, load, no_spindle
 from benchmarks.simulated_user import SimulatedUser
-from benchmarks.workspace import record, trained
-from napari_ending.core.inference.detector import detecting
+from benchmarks.workspace import record, recorded
+from napari_ending import load_model
+from napari_ending.core.learning.quick.fitting import fit_heads
+from napari_ending.core.learning.quick.settings import DEFAULTS
+from napari_ending.core.nuclei.classified import Nuclei
 
-MUSCLE, DEBRIS = BASE | {"muscle": "muscle"}, CONSEP3 | {"miscellaneous": "debris"}
-# The model, the data, the class, its names there, and the share of its nuclei that is kept.
-TASKS = [
-    ("no-consep", "consep/train", "muscle", MUSCLE, 1),
-    ("no-spindle", "brca/train", "stromal", {}, 1),
-    ("no-spindle", "brca/train", "lymphocyte", {}, 1),
-    ("no-spindle", "consep/train", "spindle", CONSEP3, 1),
-    ("no-spindle", "consep/train", "debris", DEBRIS, 1),
-    ("no-spindle", "consep/train", "debris", DEBRIS, 0.35),
-    ("no-spindle", "consep/train", "muscle", CONSEP3 | {"muscle": "muscle"}, 0.15),
-    ("no-spindle", "brca/train", "lymphocyte", {}, 0.05),
-    ("no-consep", "consep/train", "lymphocyte", BASE | {"inflammatory": "lymphocyte"}, 0.04),
-]
-
-
-def thinned(model, images, rename, name, share):
-    """The images as if only `share` of a class's nuclei were there, to make it rare."""
-    random, result = np.random.default_rng(0), []
-    with detecting(model.network) as detector:
-        for image in images:
-            keep = (image.classes(rename) != name) | (random.random(len(image.xy)) < share)
-            cache = {}
-            for tile, found in detector.detect(image.cached_slide):
-                distance, nearest = KDTree(image.xy).query(found.xy)
-                near = distance * image.cached_slide.slide.mpp < 2 * MATCH_UM
-                cache[detector._key(*tile)] = found[keep[nearest] | ~near]
-            truth = {column: getattr(image, column)[keep] for column in ("xy", "names", "ids")}
-            result.append(
-                replace(image, cached_slide=replace(image.cached_slide, cache=cache), **truth)
-            )
-    return result
+DRAWS = range(6)
+# For each class: its names in the data, and whether the model gets only the clicked tiles.
+COLON_TASKS = {
+    "muscle": (BASE | {"muscle": "muscle"}, False),
+    "healthy": (BASE | {"healthy epithelial": "healthy"}, True),
+    "debris": (BASE | {"miscellaneous": "debris"}, True),
+    "stromal: muscle": (BASE | {"muscle": "stromal: muscle"}, False),
+    "spindle": (CONSEP3, False),
+}
 
 
-def halves(images, rename, name):
-    order = np.argsort([-(image.classes(rename) == name).sum() for image in images])
-    return [[images[i] for k, i in enumerate(order) if (k % 4 in (0, 3)) == a] for a in (0, 1)]
+@cache
+def taught_in_colon(name, seed):
+    rename, only_labelled = COLON_TASKS[name]
+    user = SimulatedUser(load("consep/train"), rename, seed, hidden=0.5).click(name, 20)
+    return user, user.teach(no_spindle() if name == "spindle" else load_model(), only_labelled)
 
 
-def run(model, data, name, rename, share, seed, clicks=20, wrong=0, answers=0):
-    """The new class's F1, and the mean F1 of the others."""
-    images = thinned(model, load(data), rename, name, share)
-    teach, test = halves(images, rename, name)[:: 1 if seed % 2 else -1]
-    user = SimulatedUser(teach, rename, seed).click(name, clicks, wrong)
-    taught = user.teach(model)
-    for _ in range(answers // 20):
-        taught = user.answer(taught, model, 20).teach(taught)
-    f1 = scoring.class_f1(scoring.confusion(test, scoring.predictions(taught, test), rename))
-    return f1[name], fmean(f1[old] for old in model.class_names if old in f1)
+@cache
+def taught_mitosis(seed):
+    user = SimulatedUser(load("mitosis/fold_a")[::2], {}, seed).click("mitosis", 30)
+    return user.teach(load_model(), only_labelled=True)
+
+
+def one_draw(settings, seed):
+    def refitted(model):
+        return replace(model, heads=fit_heads(model, settings=settings))
+
+    def share_called(model, images):
+        return (Nuclei.joined(scoring.predictions(model, images)).classes == "mitosis").mean()
+
+    figures = {}
+    for name, (rename, _) in COLON_TASKS.items():
+        user, taught = taught_in_colon(name, seed)
+        results = scoring.predictions(refitted(taught), user.images)
+        figures[f"{name} F1"] = scoring.f1_on_hidden(user, results, rename, name)
+    taught, crops = refitted(taught_mitosis(seed)), load("mitosis/fold_a")[1::2]
+    calls = map(scoring.calls_of_true_nuclei, crops, scoring.predictions(taught, crops))
+    figures["mitosis recall"] = fmean(call[0] == "mitosis" for call in calls)
+    figures["taken by mitosis"] = share_called(taught, load("brca/val"))
+    return figures
+
+
+def measure(settings):
+    rows = [one_draw(settings, seed) for seed in DRAWS]
+    return {key: fmean(row[key] for row in rows) for key in rows[0]}
 
 
 if __name__ == "__main__":
-    results = {}
-    for recipe, *task in TASKS:
-        for setting in ({"clicks": 5}, {}, {"wrong": 2}, {"answers": 80}, {"clicks": 200}):
-            draws = [run(trained(recipe), *task, seed, **setting) for seed in range(4)]
-            results[f"{task[3]:.0%} of {task[1]} in {task[0]} {setting}"] = np.mean(
-                draws, 0
-            ).tolist()
-    record("tuning", results)
+    variants = {"defaults": DEFAULTS}
+    for name, value in asdict(DEFAULTS).items():
+        for other in (type(value)(value / 2), value * 2):
+            variants[f"{name} = {other:g}"] = replace(DEFAULTS, **{name: other})
+    for name, settings in variants.items():
+        if name not in recorded("tuning"):
+            record("tuning", recorded("tuning") | {name: measure(settings)}, show=name)

@@ -1,6 +1,8 @@
 """The numbers that shape a quick step. `python -m benchmarks.tuning` varies each of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from napari_ending.core.model.memory import TISSUE_SAMPLE
 
 TYPICAL_CLICKS = 20
 
@@ -38,6 +40,12 @@ class Settings:
     """Fewer nuclei than this have only their share of a group's weight."""
     ridge: float = 0.03
 
+    # What three of those become as the tissue dwindles to nothing. A head that has met little of
+    # a laboratory must stay close to its labels, and lean on the bank.
+    scarce_gap: float = 0.3
+    scarce_label_weight: float = 20.0
+    scarce_bank_weight: float = 1000.0
+
     # Corrections, in which each label weighs 1
     anchor_weight: float = 350.0
     """Of the base heads' own opinion, on the tissue and again on the bank."""
@@ -46,6 +54,20 @@ class Settings:
     # The local term
     margin: float = 2.0
     """The lead, in logits, that it gives a label's own class."""
+
+    def for_tissue(self, count: int) -> "Settings":
+        """These settings, for a tissue sample of `count` nuclei."""
+        scarcity = max(1 - count / TISSUE_SAMPLE, 0) * self.prior / (count + self.prior)
+
+        def between(plentiful: float, scarce: float) -> float:
+            return plentiful + scarcity * (scarce - plentiful)
+
+        return replace(
+            self,
+            gap=between(self.gap, self.scarce_gap),
+            label_weight=between(self.label_weight, self.scarce_label_weight),
+            bank_weight=between(self.bank_weight, self.scarce_bank_weight),
+        )
 
     def each(self, total: float, count: int) -> float:
         """The weight of one nucleus in a sample of `count`."""
