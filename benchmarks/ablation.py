@@ -2,16 +2,17 @@
 
 import shutil
 from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
-
-import torch
 
 from benchmarks import scoring
 from benchmarks.datasets import CONSEP3, load
 from benchmarks.simulated_user import SimulatedUser
-from benchmarks.teaching import DRAWS, common, mean, rare
+from benchmarks.teaching import common, mean, rare
 from benchmarks.workspace import RUNS, record, trained
-from napari_ending.core.learning.quick import step as quick_step
+from napari_ending.core.learning.quick import step
+from napari_ending.core.learning.quick.fitting import fit_heads
+from napari_ending.core.learning.quick.settings import DEFAULTS
 from napari_ending.core.network import projection
 
 STEPS = 1200
@@ -23,11 +24,13 @@ NETWORKS = {
     FULL: {},
 }
 PAPERS_PROTOTYPE = {"measurements": 0.0, "strength": 0.0}
+DRAWS = range(5)
 STEP_VARIANTS = {
-    "every pseudo-label trusted": patch.object(
-        quick_step, "membership", lambda heads, labelled, channel, tissue: torch.zeros(len(tissue))
-    ),
-    "no pseudo-labels": patch.dict(quick_step._TEACHING, tissue=1e-6),
+    "no bank": {"bank_weight": 1e-6, "scarce_bank_weight": 1e-6},
+    "no context": {"context_weight": 0},
+    "no whitening": {"whitening": 0},
+    "every pseudo-label trusted": {"gap": -100, "scarce_gap": -100},
+    "no pseudo-labels": {"tissue_weight": 1e-6},
 }
 
 
@@ -61,7 +64,11 @@ def elsewhere(start):
 
 
 def measure(start):
-    return {"mean_dice": common(start)["mean_dice"], **elsewhere(start), **rare(start)}
+    return {
+        "mean_dice": common(start, draws=DRAWS)["mean_dice"],
+        **elsewhere(start),
+        **rare(start, draws=DRAWS),
+    }
 
 
 if __name__ == "__main__":
@@ -69,10 +76,11 @@ if __name__ == "__main__":
     for network in NETWORKS:
         start = model(network, f"{network}-alone", PAPERS_PROTOTYPE)
         results[network] = measure(start)
-        results[f"{network}, no memory"] = measure(replace(start, memory=start.memory[:0]))
     start = model(FULL, "with-measurements", {})
     results["with measurements"] = measure(start)
-    for name, variant in STEP_VARIANTS.items():
-        with variant:
+    for name, changes in STEP_VARIANTS.items():
+        with patch.object(
+            step, "fit_heads", partial(fit_heads, settings=replace(DEFAULTS, **changes))
+        ):
             results[name] = measure(start)
     record("ablation", results)

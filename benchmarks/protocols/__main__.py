@@ -7,14 +7,14 @@ import argparse
 import logging
 
 from benchmarks.protocols import runs
-from benchmarks.protocols.runs import ENDING, ENDING_M, FINE_TUNING, INSEG, JOINT
+from benchmarks.protocols.runs import ENDING_M, FINE_TUNING, INSEG, JOINT
 from benchmarks.protocols.splits import CONSEP, HELD_OUT, MONUSAC
 from benchmarks.workspace import record, recorded
 from napari_ending.core.learning.deep.step import deep_step
 
 TABLES = [
     (HELD_OUT, ["2-1"], [INSEG, *runs.READINGS]),
-    (CONSEP, ["1-1", "2-1"], [INSEG, JOINT, ENDING, ENDING_M, FINE_TUNING]),
+    (CONSEP, ["1-1", "2-1"], [INSEG, JOINT, ENDING_M, FINE_TUNING]),
     (MONUSAC, ["1-1", "2-1", "2-2", "3-1"], [INSEG, JOINT, ENDING_M, FINE_TUNING]),
     (MONUSAC, ["3-1"], [*runs.DISTILLATIONS, *runs.OMISSIONS]),
 ]

@@ -1,7 +1,6 @@
 """One method through one protocol. Every step's model is kept, so a run resumes."""
 
 import math
-from dataclasses import replace
 from statistics import fmean
 
 from benchmarks import scoring
@@ -17,7 +16,7 @@ from napari_ending.core.learning.quick.step import quick_step
 
 _FINE_TUNING_UPDATES = 250
 
-JOINT, FINE_TUNING, ENDING, ENDING_M = "joint training", "fine-tuning", "ENDING", "ENDING-M"
+JOINT, FINE_TUNING, ENDING_M = "joint training", "fine-tuning", "ENDING-M"
 INSEG = "InSeg"
 READINGS = {
     "distillation as coded": lambda: {"distillation": losses.as_coded},
@@ -65,8 +64,6 @@ def _later_step(name, split, images, step, model, method):
     if method == FINE_TUNING:
         classes = (*model.class_names, *step)
         return train_on(name, split, images, step, model, classes, _FINE_TUNING_UPDATES)
-    if method == ENDING:
-        model = replace(model, memory=model.memory[:0])
 
     def learn(checkpoint):
         labelled_images = [
@@ -74,7 +71,7 @@ def _later_step(name, split, images, step, model, method):
             for i in images
         ]
         with detecting(model.network) as detector:
-            if method in (ENDING, ENDING_M):
+            if method == ENDING_M:
                 return quick_step(model, describe_labels(detector, labelled_images))
             settings = Method(updates=split.updates[1], **_SETTINGS[method]())
             return deep_step(detector, model, labelled_images, minutes=math.inf, method=settings)

@@ -45,7 +45,7 @@ def fill_cache(model, cached_slide, span):
                 cached_slide.cache[detector._key(row, column)] = replace(sources[source], xy=xy)
     found = sources[tiles[0]]
     vectors = found.prototypes.astype(np.float32)
-    typical = vectors[model.heads.classify(found.prototypes).confidence.argmax()]
+    typical = vectors[model.heads.classify(found).confidence.argmax()]
     return [Label(*xy, "new") for xy in found.xy[np.argsort(-vectors @ typical)[:40:2]].tolist()]
 
 

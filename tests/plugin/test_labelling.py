@@ -4,6 +4,7 @@ import time
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QInputDialog
 
 from napari_ending.core.project.snapshot import Snapshot
 from napari_ending.plugin.demo import start_demo
@@ -139,3 +140,37 @@ def test_an_import_cancelled_too_late_is_shown_and_can_be_undone(user, qtbot, ti
     assert user.dots() > 15
     user.app.undo()
     assert not user.project.labels.tally()
+
+
+def test_a_class_clicked_on_an_old_one_is_offered_and_learnt_as_its_subtype(
+    user, tile, clicks, monkeypatch
+):
+    panel = user.widget.classes
+    user.open(tile)
+    user.add_class("lymphocyte")
+    assert not panel.offer.isVisible()
+    for x, y, _ in clicks[:12]:
+        user.click(x, y)
+    user.settle()
+    assert panel.offer.text() == "Add lymphocyte as a subtype of inflammatory"
+    user.press(user.widget.learning.learn)
+    assert user.widget.changes.forgetting.text().startswith("Lost on reference tissue: epithelial")
+
+    user.press(panel.offer)
+    assert (
+        user.project.model.class_names[-1]
+        == "inflammatory: lymphocyte"
+        == user.app.labelling.active
+    )
+    assert not user.project.has_unlearnt_labels and not panel.offer.isVisible()
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: ("fibroblast", True))
+    user.trigger(panel.menu_for(user.project.classes[2]), "Add a subtype")
+    rows = [panel.list.topLevelItem(row) for row in range(1, 5)]
+    assert [(row.text(0).strip(), row.text(1)) for row in rows] == [
+        ("inflammatory", "key 2"),
+        ("└ lymphocyte", "key 4"),
+        ("stromal", "key 3"),
+        ("└ fibroblast (to learn)", "key 5"),
+    ]
+    user.trigger(panel.menu_for(user.project.classes[1]), "Remove")
+    assert "has subtypes" in user.notice

@@ -141,13 +141,12 @@ def test_a_slide_is_read_where_the_user_looks_then_by_region_then_whole(
     user.settle()
     one_patch = found()
     assert one_patch > 100 and len(user.app.visible.tiles) == 4
-    user.teach([(x + 2900, y + 2900, name) for x, y, name in clicks if 40 < y < 216][:8])
-    assert user.inked("New classes") > 0
 
     user.widget.canvas.image_view.fit()
+    user.key(Qt.Key.Key_1)
     user.menu(user.widget.images.tools, "Draw a region")
     user.drag((5500, 5500), (6140, 6140))
-    assert user.project.labels.tally().total() == 8
+    assert not user.project.labels.tally()
     user.menu(user.widget.images.tools, "Find nuclei in the regions")
     assert found() == pytest.approx(2 * one_patch, rel=0.15)
     user.will_pick(tmp_path / "out")
@@ -159,6 +158,12 @@ def test_a_slide_is_read_where_the_user_looks_then_by_region_then_whole(
     regions.remove_selected()
     user.menu(user.widget.images.tools, "Find nuclei in the whole image")
     assert found() == pytest.approx(3 * one_patch, rel=0.15)
+
+    user.viewer.layers.selection.active = layer
+    user.app.image_list.look_at.emit(3060.0, 3028.0)
+    user.settle()
+    user.teach([(x + 2900, y + 2900, name) for x, y, name in clicks if 40 < y < 216][:8])
+    assert user.inked("New classes") > 0
     assert user.app.reviewing.transitions.counts.sum() > 2 * one_patch
 
 

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from napari_ending.core.model.memory import TISSUE_SAMPLE
-
 TYPICAL_CLICKS = 20
 
 
@@ -40,8 +38,9 @@ class Settings:
     """Fewer nuclei than this have only their share of a group's weight."""
     ridge: float = 0.03
 
-    # What three of those become as the tissue dwindles to nothing. A head that has met little of
-    # a laboratory must stay close to its labels, and lean on the bank.
+    # What three of those become as the tissue dwindles from enough to nothing. A head that has met
+    # little of a laboratory must stay close to its labels, and lean on the bank.
+    enough_tissue: int = 1000
     scarce_gap: float = 0.3
     scarce_label_weight: float = 20.0
     scarce_bank_weight: float = 1000.0
@@ -57,7 +56,7 @@ class Settings:
 
     def for_tissue(self, count: int) -> "Settings":
         """These settings, for a tissue sample of `count` nuclei."""
-        scarcity = max(1 - count / TISSUE_SAMPLE, 0) * self.prior / (count + self.prior)
+        scarcity = max(1 - count / self.enough_tissue, 0)
 
         def between(plentiful: float, scarce: float) -> float:
             return plentiful + scarcity * (scarce - plentiful)
