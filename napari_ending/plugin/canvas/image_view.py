@@ -33,6 +33,7 @@ class ImageView:
         self.viewer = viewer
         self.slide: Slide | None = None
         self.image: Image | None = None
+        self._found_surface: Any = None
         viewer.layers.events.removing.connect(self._claim_graphics)
 
     def show(self, slide: Slide | None, borrowed: Image | None = None) -> None:
@@ -98,10 +99,22 @@ class ImageView:
 
         Unless that is this canvas's own, the next paint may crash the process.
         """
-        for window in QApplication.topLevelWidgets():
-            for view in window.findChildren(QtViewer):
-                if view.viewer is self.viewer:
-                    view.canvas.native.makeCurrent()
+        if self._surface:
+            self._surface.makeCurrent()
+
+    @property
+    def _surface(self) -> Any:
+        """The Qt widget that the viewer draws on, for as long as there is one."""
+        if self._found_surface is None:
+            for window in QApplication.topLevelWidgets():
+                for view in window.findChildren(QtViewer):
+                    if view.viewer is self.viewer:
+                        self._found_surface = view.canvas.native
+                        self._found_surface.destroyed.connect(self._forget_surface)
+        return self._found_surface
+
+    def _forget_surface(self) -> None:
+        self._found_surface = None
 
     @property
     def units(self) -> Any:
@@ -154,9 +167,10 @@ class ImageView:
         seen = camera.center[-2:] + half * [(-1, -1), (-1, 1), (1, -1), (1, 1)]
         corners = self.to_image(seen[:, self.axes])
         low, high = (np.clip(end, 0, self.slide.size) for end in (corners.min(0), corners.max(0)))
-        step = 1 / (camera.zoom * self._world_per_pixel)
+        density = self._surface.devicePixelRatioF() if self._surface else 1.0
+        step = 1 / (camera.zoom * self._world_per_pixel * density)
         width, height = np.maximum((high - low) / step, 1).astype(int).tolist()
-        return Frame(float(low[0]), float(low[1]), step, width, height, self.slide.mpp)
+        return Frame(float(low[0]), float(low[1]), step, width, height, self.slide.mpp, density)
 
     def fit(self) -> None:
         if self.slide:

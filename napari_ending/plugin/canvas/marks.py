@@ -68,4 +68,4 @@ def _trace(
         local = ((frame.place(xy)[0] - 0.5) * 2**_BITS).astype(np.int32)
         lines = np.split(local, np.flatnonzero(np.diff(line)) + 1)
         for colour, thickness in ((_BLACK, width + 2), (ink, width)):
-            cv2.polylines(picture, lines, False, colour, thickness, cv2.LINE_8, _BITS)
+            cv2.polylines(picture, lines, False, colour, frame.pixels(thickness), cv2.LINE_8, _BITS)

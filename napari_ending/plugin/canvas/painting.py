@@ -34,6 +34,8 @@ class Frame(NamedTuple):
     width: int
     height: int
     mpp: float
+    density: float = 1.0
+    """Pixels of the picture to one of Qt's logical pixels: 2 on a typical HiDPI screen."""
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -42,7 +44,12 @@ class Frame(NamedTuple):
 
     @property
     def pixel_um(self) -> float:
-        return self.step * self.mpp
+        """The tissue under a logical pixel, which decides how nuclei are best shown."""
+        return self.step * self.density * self.mpp
+
+    def pixels(self, logical: float) -> int:
+        """A width in the picture that looks the same on any screen."""
+        return max(round(logical * self.density), 1)
 
     def blank(self) -> Pixels:
         return np.zeros((self.height, self.width, 4), np.uint8)
@@ -71,7 +78,7 @@ def paint_outlines(
             cv2.fillPoly(picture, own, (*rgb, 90), shift=_BITS)
         # Smoothing would leave a line one pixel wide too dim to read its colour.
         width, style = (2, cv2.LINE_AA) if close else (1, cv2.LINE_8)
-        cv2.polylines(picture, own, True, (*rgb, 255), width, style, _BITS)
+        cv2.polylines(picture, own, True, (*rgb, 255), frame.pixels(width), style, _BITS)
     return picture
 
 
@@ -83,7 +90,7 @@ def paint_dots(
     colours = np.array([(*c.rgb, 255) for c in classes], np.uint8).view(np.uint32)[:, 0]
     x, y = local[seen].astype(int).T
     pixels, ink = picture.view(np.uint32)[..., 0], colours[channel[thinning][seen]]
-    size = int(np.clip(5 / frame.pixel_um, 1, 4))
+    size = frame.pixels(int(np.clip(5 / frame.pixel_um, 1, 4)))
     for down, across in np.ndindex(size, size):
         rows = (y + down - size // 2).clip(0, frame.height - 1)
         pixels[rows, (x + across - size // 2).clip(0, frame.width - 1)] = ink
@@ -93,11 +100,12 @@ def paint_dots(
 def paint_heat(frame: Frame, xy: outlines.Floats) -> Pixels:
     """Where the points cluster, from transparent through red to yellow."""
     local, seen = frame.place(xy)
-    rows, columns = (side // _HEAT_CELL_PX + 1 for side in (frame.height, frame.width))
-    x, y = (local[seen] / _HEAT_CELL_PX).astype(int).T
+    cell = frame.pixels(_HEAT_CELL_PX)
+    rows, columns = (side // cell + 1 for side in (frame.height, frame.width))
+    x, y = (local[seen] / cell).astype(int).T
     counts = np.bincount(y * columns + x, minlength=rows * columns).reshape(rows, columns)
     density = cv2.GaussianBlur(counts.astype(np.float32), (0, 0), 1.2)
     level = (255 * np.sqrt(density / max(density.max(), 1e-6))).astype(np.uint8)
     heat = np.dstack([np.full_like(level, 255), level, np.zeros_like(level), level * 0.6])
-    large = cv2.resize(heat.astype(np.uint8), None, fx=_HEAT_CELL_PX, fy=_HEAT_CELL_PX)
+    large = cv2.resize(heat.astype(np.uint8), None, fx=cell, fy=cell)
     return np.asarray(large[: frame.height, : frame.width], np.uint8)
