@@ -1,4 +1,6 @@
+import os
 import struct
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +27,8 @@ from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region
+from napari_ending.core.project.images import ImageEntry
+from napari_ending.core.project.project import Project
 from tests.helpers import agreement, write_pyramid
 
 
@@ -356,3 +360,26 @@ def test_an_image_has_one_key_however_it_is_stored(patch, tile, tmp_path):
     tifffile.imwrite(tmp_path / "deep.tif", patch.astype(np.uint16) * 257, photometric="rgb")
     assert len({open_slide(image).key for image in (patch, tile, tmp_path / "deep.tif")}) == 1
     assert open_slide(patch[::-1]).key != open_slide(patch).key
+
+
+def test_a_store_keeps_the_digest_that_released_projects_know_it_by(tmp_path):
+    for name in ("0/c/10", "0/c/2", "0.json", "0/zarr.json", ".DS_Store"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    assert image_digest(tmp_path) == "610f5cfa137887aae73a20e254966979"
+
+
+def test_a_project_walks_a_store_once_to_know_that_it_is_unchanged(
+    model, patch, tmp_path, monkeypatch
+):
+    write_zarr(store := tmp_path / "a.zarr", patch)
+    with closing(Project(tmp_path / "project", model)) as project:
+        (entry,) = project.images.add([ImageEntry.of_file(store)])
+        project.images.cached_slide(entry)
+        listed, scandir = [], os.scandir
+        monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+        project.images.cached_slide(entry)
+        assert listed.count(store) == 1
+        next(path for path in store.glob("0/c/**/*") if path.is_file()).write_bytes(b"other")
+        with pytest.raises(ending.EndingError, match="has changed"):
+            project.images.cached_slide(entry)

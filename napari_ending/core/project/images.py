@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from napari_ending.core.images.identity import image_digest, image_stamp
+from napari_ending.core.images.identity import identify, image_digest
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.pixel_size import PixelSize
 from napari_ending.core.images.slide import Slide
@@ -133,9 +133,9 @@ class ImageTable:
             raise ImageUnavailable(f"Open {entry.name} again with the plugin that reads it.")
         if entry.path and not entry.path.exists():
             raise ImageUnavailable(f"{entry.name} is no longer at {entry.path}.")
-        if entry.path and image_digest(entry.path) != entry.digest:
+        digest, stamp = identify(entry.path) if entry.path else (entry.digest, entry.digest)
+        if digest != entry.digest:
             raise ImageUnavailable(f"{entry.name} has changed since it was added to the project.")
-        stamp = image_stamp(entry.path) if entry.path else entry.digest
         if (entry, stamp) not in self._open:
             source = entry.path or self._lent[entry.digest]
             if (source, stamp) not in self._slides:
