@@ -9,6 +9,7 @@ from PIL import Image
 
 import napari_ending as ending
 from napari_ending.core.images import samples
+from napari_ending.core.runtime.devices import available_devices
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -17,6 +18,13 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("NAPARI_ENDING_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture
+def real_gpu():
+    """Its name, for the tests that are marked `real_gpu`."""
+    best = available_devices()[0]
+    return best if best != "cpu" else pytest.skip("needs a GPU")
 
 
 @pytest.fixture(scope="session")

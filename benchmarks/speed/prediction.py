@@ -12,8 +12,9 @@ from napari_ending import load_model
 from napari_ending.core.batch import predict_batch
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.tiling import Grid
+from napari_ending.core.inference.device_choice import choose_device
 from napari_ending.core.network.folding import folded_for_cpu
-from napari_ending.core.runtime.devices import Device, choose_device
+from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.threads import in_parallel
 
 SIDE_UM = 4096
@@ -54,7 +55,7 @@ def instanseg():
 def network_alone(model):
     """On the same windows, margins included, and two at a time as in `predict`."""
     grid = Grid(open_slide(slide(0.5)), 0.5)
-    network = folded_for_cpu(model.network, choose_device("cpu").has_bfloat16)
+    network = folded_for_cpu(model.network, choose_device("cpu").inference_dtype)
     windows = [grid.window(grid.box(tile)) for tile in grid.tiles()]
     sample = torch.tensor(np.asarray(grid.slide.levels[0][:1216, :1216])).float()
     tiles = {w.size: sample[None, : w.size[1], : w.size[0]].contiguous() for w in windows}

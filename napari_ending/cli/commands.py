@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import napari_ending as ending
-from napari_ending.cli.terminal import complain, running, say, warn
+from napari_ending.cli.terminal import Application, complain, running, say, warn
 from napari_ending.core.images.pixel_size import PixelSize
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
 from napari_ending.core.runtime.errors import EndingError
@@ -17,7 +17,7 @@ from napari_ending.core.runtime.files import check_destination
 if TYPE_CHECKING:
     from napari_ending.core.runtime.devices import Device
 
-app = typer.Typer(
+app = Application(
     help="Teach a nucleus model a new cell type with a few clicks, and see what it forgot.",
     no_args_is_help=True,
     add_completion=False,
@@ -200,14 +200,15 @@ def info(
 ) -> None:
     """Show a model's classes and history, and the device that would run it."""
     with running():
-        from napari_ending.core.runtime.devices import choose_device
+        from napari_ending.core.inference.device_choice import choose_device
 
-        model = ending.load_model(file)
+        model, device = ending.load_model(file), choose_device()
     config = model.network.config
     lines = [
         f"Model {model.id}",
         f"Network: {config.encoder} at {config.mpp:g} µm/px",
-        f"Device: {choose_device()}",
+        f"Device: {device}",
+        *([f"  {device.note}"] if device.note else []),
         "Classes:",
         *(f"  {c.name} ({c.colour})" for c in model.classes),
         "History:",
@@ -217,8 +218,8 @@ def info(
 
 
 def _announced(choice: str) -> "Device":
-    from napari_ending.core.runtime.devices import choose_device
+    from napari_ending.core.inference.device_choice import choose_device
 
     device = choose_device(choice)
-    say(f"Running on the {device}.")
+    say(f"Running on the {device}. {device.note}".strip())
     return device

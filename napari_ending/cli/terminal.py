@@ -1,9 +1,14 @@
 """Progress bars, warnings and errors on standard error."""
 
+import codecs
 import gc
+import io
 import logging
+import sys
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import typer
 from rich import progress as bars
@@ -14,6 +19,24 @@ from napari_ending.core.runtime.errors import EndingError, plain_words
 from napari_ending.core.runtime.progress import Progress
 
 _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+class Application(typer.Typer):
+    """Prints in any encoding. On Windows, redirected output is in the local code page."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        codecs.register_error("respell", _respell)
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="respell")
+        return super().__call__(*arguments, **options)
+
+
+def _respell(error: Any) -> tuple[str, int]:
+    """The nearest ASCII for a character that the encoding lacks, as in "um" and "mm2"."""
+    character = error.object[error.start].replace("µ", "u")
+    plain = unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
+    return plain or "?", error.start + 1
 
 
 def say(message: str) -> None:

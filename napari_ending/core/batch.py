@@ -1,27 +1,37 @@
 """Predicting many images into one folder, here or on a Dask cluster."""
 
+import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ending.core.exchange.label_files import label_files_for, read_annotations
-from napari_ending.core.exchange.results import write_cohort_table, write_results
+from napari_ending.core.exchange.results import Results, write_cohort_table
 from napari_ending.core.exchange.tables import Summary
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import PICTURE_SUFFIXES, TIFF_SUFFIXES, distinct_names
+from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
-from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.detector import Detector, detecting
+from napari_ending.core.inference.device_choice import choose_device
+from napari_ending.core.inference.pieces import Piece, read_piece
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.model.model import Model
-from napari_ending.core.nuclei.regions import to_count
-from napari_ending.core.runtime.devices import Device, choose_device
+from napari_ending.core.nuclei.regions import Region, tiles_for, to_count
+from napari_ending.core.runtime.dask_worker import suit_worker_to_the_network
+from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.errors import EndingError, as_skipped
 from napari_ending.core.runtime.files import check_writable
 from napari_ending.core.runtime.progress import Progress, part, silent, track
 from napari_ending.core.runtime.threads import in_parallel
 
 _SMALL_BYTES = 20_000_000
+_SMALL_TILES = 4
+_OPENED_AT_ONCE = 4
+"""Fewer than stay decoded in memory, or an image would be decoded again to be read."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,14 @@ class Outcome(NamedTuple):
 
     job: Job
     result: Summary | EndingError
+
+
+class _Opened(NamedTuple):
+    """A job's image and regions, and the files that it is to write."""
+
+    cached_slide: CachedSlide
+    regions: list[Region]
+    results: Results
 
 
 def predict_batch(
@@ -66,20 +84,49 @@ def predict_batch(
         outcomes = list(_on_cluster(scheduler, model, jobs, device, progress))
         outcomes.sort(key=lambda outcome: outcome.job.name)
     else:
-        outcomes = list(_here(model, jobs, choose_device(device), progress))
+        with detecting(model.network, device) as detector:
+            outcomes = list(_here(model, jobs, detector, progress))
     write_cohort_table(folder)
     return outcomes
 
 
-def _here(model: Model, jobs: list[Job], device: Device, progress: Progress) -> Iterator[Outcome]:
-    """Small images share the cores among them. A slide shares them among its own tiles."""
-    if len(jobs) > 2 and device.torch.type == "cpu" and all(map(_is_small, jobs)):
-        outcomes = in_parallel(lambda job: run_job(job, model, device), jobs)
+def _here(
+    model: Model, jobs: list[Job], detector: Detector, progress: Progress
+) -> Iterator[Outcome]:
+    """Small images share a GPU's batches, or the CPU's cores. A slide's tiles share them anyway."""
+    if detector.device.is_gpu:
+        yield from _sharing_batches(model, jobs, detector, progress)
+    elif len(jobs) > 2 and all(map(_is_small, jobs)):
+        outcomes = in_parallel(lambda job: run_job(job, model, detector), jobs)
         for _, outcome in zip(track(jobs, "Finding nuclei", progress), outcomes, strict=True):
             yield outcome
     else:
         for index, job in enumerate(jobs):
-            yield run_job(job, model, device, part(progress, index, len(jobs)))
+            yield run_job(job, model, detector, part(progress, index, len(jobs)))
+
+
+def _sharing_batches(
+    model: Model, jobs: list[Job], detector: Detector, progress: Progress
+) -> Iterator[Outcome]:
+    """The candidates of small images are found ahead, while earlier images are being written."""
+
+    def read(job: Job) -> tuple[tuple[_Opened | None, list[Tile]], list[Piece]]:
+        with suppress(EndingError, OSError):  # It will be met again, and reported, in its turn.
+            if _is_small(job):
+                opened = _open(job, model)
+                grid = detector.grid(opened.cached_slide.slide)
+                is_wanted = grid.count() <= _SMALL_TILES and not opened.results.finished()
+                tiles = tiles_for(grid, opened.regions) if is_wanted else []
+                return (opened, tiles), [read_piece(grid, tile) for tile in tiles]
+        return (None, []), []
+
+    for index, ((opened, tiles), found) in enumerate(
+        detector.pipeline(read, jobs, _OPENED_AT_ONCE)
+    ):
+        if opened:
+            for tile, candidates in zip(tiles, found, strict=True):
+                detector.remember(opened.cached_slide, tile, candidates)
+        yield run_job(jobs[index], model, detector, part(progress, index, len(jobs)), opened)
 
 
 def _is_small(job: Job) -> bool:
@@ -87,24 +134,34 @@ def _is_small(job: Job) -> bool:
     return is_plain and job.image.is_file() and job.image.stat().st_size < _SMALL_BYTES
 
 
-def run_job(job: Job, model: Model, device: str | Device, progress: Progress = silent) -> Outcome:
+def run_job(
+    job: Job,
+    model: Model,
+    detector: Detector,
+    progress: Progress = silent,
+    opened: _Opened | None = None,
+) -> Outcome:
     try:
-        return Outcome(job, _predict_to_files(job, model, device, progress))
+        return Outcome(job, _predict_to_files(job, model, detector, progress, opened))
     except (EndingError, OSError) as error:
         return Outcome(job, as_skipped(error))
 
 
-def _predict_to_files(job: Job, model: Model, device: str | Device, progress: Progress) -> Summary:
+def _predict_to_files(
+    job: Job, model: Model, detector: Detector, progress: Progress, opened: _Opened | None
+) -> Summary:
+    cached_slide, regions, results = opened or _open(job, model)
+    stream = stream_nuclei(detector, model, cached_slide, regions=regions, progress=progress)
+    return results.write(stream)
+
+
+def _open(job: Job, model: Model) -> _Opened:
     slide = open_slide(job.image, job.mpp)
     regions = to_count(read_annotations(job.region_files, slide).regions)
     if job.region_files and not regions:
         raise EndingError(f"{job.region_files[0]} holds no region of tissue.")
-    with detecting(model.network, device) as detector:
-        cached_slide = CachedSlide(slide, keeps=False)
-        stream = stream_nuclei(detector, model, cached_slide, regions=regions, progress=progress)
-        return write_results(
-            job.folder, job.name, slide, model.id, stream, regions=regions, masks=job.masks
-        )
+    results = Results(job.folder, job.name, slide, model.id, regions=regions, masks=job.masks)
+    return _Opened(CachedSlide(slide, keeps=False), regions, results)
 
 
 def _on_cluster(
@@ -119,10 +176,12 @@ def _on_cluster(
 
     with distributed.Client(address) as client:
         # A task of its own, so that the scheduler can send it again if a worker dies.
-        shared = client.submit(lambda: model, pure=False)
+        shared = client.submit(pickle.loads, pickle.dumps(model), pure=False)
 
         def submit(job: Job) -> distributed.Future:
-            return client.submit(run_job, job, shared, device, pure=False)
+            # The scheduler unpickles each task. Given only bytes, it does not need this package.
+            task = pickle.dumps(partial(_run_on_worker, job, device))
+            return client.submit(lambda t, m: pickle.loads(t)(m), task, shared, pure=False)
 
         futures, suspects = {submit(job): job for job in jobs}, []
         for done, future in enumerate(distributed.as_completed(futures)):
@@ -135,6 +194,17 @@ def _on_cluster(
         # Dask blames a worker's death on the tasks waiting there too, so each is tried alone.
         for job in suspects:
             yield _outcome_of(job, submit(job))
+
+
+def _run_on_worker(job: Job, device: str | Device, model: Model) -> Outcome:
+    suit_worker_to_the_network()
+    return run_job(job, model, _worker_detector(model, device))
+
+
+@lru_cache(maxsize=1)
+def _worker_detector(model: Model, device: str | Device) -> Detector:
+    """Kept between a run's tasks, so that the weights go to the GPU once."""
+    return Detector(model.network, choose_device(device))
 
 
 def _outcome_of(job: Job, future: Any) -> Outcome:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
-import torch
 
 import napari_ending as ending
 from napari_ending.core.exchange.labelled_images import LabelledImage
@@ -179,11 +178,10 @@ def test_in_a_project_labels_stay_and_a_deleted_one_leaves_the_memory(
         assert project.model.id == quick.id
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_on_a_gpu_it_learns_and_hands_the_memory_back(model, labelled_image):
-    with detecting(model.network, "cuda") as detector:
+@pytest.mark.real_gpu
+def test_it_learns_on_a_gpu(model, labelled_image, real_gpu):
+    with detecting(model.network, real_gpu) as detector:
         deep = deep_step(detector, model, [labelled_image], method=SHORT)
+    assert detector.device.is_gpu, detector.device.note
     assert next(deep.network.parameters()).device.type == "cpu"
-    assert (
-        ending.predict(deep, labelled_image.cached_slide.slide, device="cuda").counts["cell"] >= 2
-    )
+    assert ending.predict(deep, labelled_image.slide, device=real_gpu).counts["cell"] >= 2

@@ -12,11 +12,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from napari_ending import predict
 from napari_ending.core.images.opening import open_slide
+from napari_ending.core.images.slide import Box
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.device_choice import choose_device
 from napari_ending.core.learning.base.contrastive import contrastive_loss
 from napari_ending.core.learning.base.recipe import read_recipe
-from napari_ending.core.network import convnext
+from napari_ending.core.network import convnext, onednn
 from napari_ending.core.network.config import NetworkConfig
 from napari_ending.core.network.context import context_of
 from napari_ending.core.network.evolving_fusion import GeneratedConvolution
@@ -28,7 +30,7 @@ from napari_ending.core.network.prototypes import describe
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.candidates import CONTEXT_SCALE, Candidates
 from napari_ending.core.nuclei.matching import pair_up
-from napari_ending.core.runtime.devices import Device, choose_device
+from napari_ending.core.runtime.devices import Device
 from tests.helpers import near_pairs
 
 
@@ -102,6 +104,17 @@ def test_touching_nuclei_are_parted_between_their_centres():
     assert left[outlines.RAYS // 2] == pytest.approx(9, abs=0.5)
 
 
+def test_a_batch_gives_each_image_the_nuclei_that_it_has_alone(model, nest):
+    rgb = torch.tensor(np.stack([nest[top : top + 90, 100:230] for top in (0, 420, 510)]))
+    rgb[0] = 255
+    boxes = [Box(0, 0, 130, 90), Box(0, 0, 130, 90), Box(20, 10, 130, 70)]
+    together = describe(model.network, rgb.permute(0, 3, 1, 2), boxes)
+    assert [len(found.xy) > 10 for found in together] == [False, True, True]
+    for image, box, found in zip(rgb, boxes, together, strict=True):
+        (alone,) = describe(model.network, image.permute(2, 0, 1)[None], [box])
+        torch.testing.assert_close(found, alone, atol=2e-3, rtol=0)
+
+
 def test_a_whole_cell_30_um_across_can_be_outlined():
     found = propose(ideal_maps(torch.tensor([[65.0, 65.0]]), radius=30))
     assert found.radii.numpy() == pytest.approx(np.full((1, outlines.RAYS), 30), abs=0.8)
@@ -130,13 +143,33 @@ def test_the_default_encoder_is_timm_s(model):
     torch.testing.assert_close(ours(pixels), theirs(pixels), rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("onednn", [True, False])
-def test_folding_changes_no_result(model, patch, onednn, monkeypatch):
-    if not onednn:
+@pytest.mark.parametrize("has_onednn", [True, False])
+def test_folding_changes_no_result(model, patch, has_onednn, monkeypatch):
+    if not has_onednn:
         monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
     rgb = torch.tensor(patch).permute(2, 0, 1)[None].float()
     fast = folded(model.network, torch.device("cpu"))
     torch.testing.assert_close(fast(rgb), model.network(rgb), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("fault", [None, "gone", "wrong", "later"])
+def test_the_private_operator_is_used_only_while_it_works(model, patch, fault, monkeypatch, caplog):
+    fused, calls = onednn._fused, []
+
+    def faulty(*arguments):
+        calls.append(None)
+        if fault == "gone" or (fault == "later" and len(calls) > 30):
+            raise AttributeError("no such operator")
+        return fused(*arguments) * (1.2 if fault == "wrong" else 1)
+
+    monkeypatch.setattr(onednn, "_fused", faulty)
+    monkeypatch.setattr(onednn, "_trusted", {})
+    rgb = torch.tensor(patch[:64, :64]).permute(2, 0, 1)[None].float()
+    fast = folded(model.network, torch.device("cpu"))
+    torch.testing.assert_close(fast(rgb), model.network(rgb), rtol=1e-3, atol=1e-3)
+    assert all(onednn._trusted.values()) == (fault is None)
+    assert caplog.text.count("a slower one is used") == (fault is not None)
 
 
 @pytest.mark.skipif(not choose_device("cpu").has_bfloat16, reason="This CPU has no bfloat16.")

@@ -10,6 +10,7 @@ from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.device_choice import choose_device
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.step import quick_step
 from napari_ending.core.model.schema import assemble_network, network_tensors
@@ -19,7 +20,7 @@ from napari_ending.core.review.changes import Changes, Comparison
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.review.scores import class_score, proportion
 from napari_ending.core.review.transitions import Transitions
-from napari_ending.core.runtime.devices import Device, choose_device
+from napari_ending.core.runtime.devices import Device
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ Each finished image has a record in `.finished/`, which says what its files were
 
 import logging
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 
 from napari_ending.core.exchange.qupath import is_our_geojson
@@ -16,7 +17,7 @@ from napari_ending.core.exchange.result_files import (
     write_result_files,
 )
 from napari_ending.core.exchange.tables import ENCODING, Summary, is_count_table, write_counts
-from napari_ending.core.images.identity import image_digest, image_stamp
+from napari_ending.core.images.identity import identify
 from napari_ending.core.images.paths import natural_order
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei.classified import Nuclei
@@ -32,54 +33,91 @@ _COHORT_TABLE = "cohort.csv"
 logger = logging.getLogger(__name__)
 
 
-def write_results(
-    folder: Path,
-    name: str,
-    slide: Slide,
-    model_id: str,
-    stream: Iterable[Nuclei],
-    *,
-    regions: Sequence[Region] = (),
-    labels: Sequence[Label] = (),
-    masks: bool = False,
-) -> Summary:
-    """Write one image's files, unless the same ones are already there.
+class Results:
+    """The files that are wanted for one image, under one model, some regions and some labels."""
 
-    `stream` gives the nuclei of `slide` under that model, `regions` and `labels`. It is not read
-    if an earlier run finished the same work.
-    """
-    paths = result_paths(folder, name, slide, regions, masks)
-    inputs = _digest_of_inputs(slide, model_id, paths, regions, labels)
-    record = folder / _RECORDS / f"{name}.json"
-    earlier = _read_record(record)
-    if earlier and earlier.inputs == inputs and all(path.exists() for path in paths.values()):
-        return earlier
-    _check_replaceable(paths, slide, earlier)
+    def __init__(
+        self,
+        folder: Path,
+        name: str,
+        slide: Slide,
+        model_id: str,
+        *,
+        regions: Sequence[Region] = (),
+        labels: Sequence[Label] = (),
+        masks: bool = False,
+    ) -> None:
+        self._folder, self._name, self._slide = folder, name, slide
+        self._model_id, self._regions = model_id, regions
+        self._paths = result_paths(folder, name, slide, regions, masks)
+        self._record = folder / _RECORDS / f"{name}.json"
+        stamp, self._origins = _stamp_and_origins(slide)
+        shapes = [region.name + region.shape.wkb_hex for region in regions]
+        named = [f"{label.id} {label.name}" for label in labels]
+        self._inputs = digest_of([model_id, stamp, str(slide.mpp), *self._paths, *shapes, *named])
 
-    # Removed first, so that a run killed between two renames is never taken for finished.
-    record.unlink(missing_ok=True)
-    summary = write_result_files(stream, paths, slide, model_id, regions)
-    for optional in (f"{name}{INSTANCES}", f"{name}{COUNTS}"):
-        if earlier and optional in earlier.files and optional not in summary.files:
-            (folder / optional).unlink(missing_ok=True)
-    summary.inputs, summary.origins = inputs, _origins(slide)
-    with replacing(record) as scratch:
-        scratch.write_text(summary.model_dump_json(), encoding="utf-8")
-    return summary
+    def finished(self) -> Summary | None:
+        """The summary of an earlier run, if it finished the same work."""
+        earlier = _read_record(self._record)
+        is_same = earlier and earlier.inputs == self._inputs
+        return earlier if is_same and all(path.exists() for path in self._paths.values()) else None
+
+    def write(self, stream: Iterable[Nuclei]) -> Summary:
+        """`stream` gives the image's nuclei. It is not read if the work is already finished."""
+        if finished := self.finished():
+            return finished
+        earlier = _read_record(self._record)
+        self._check_replaceable(earlier)
+
+        # Removed first, so that a run killed between two renames is never taken for finished.
+        self._record.unlink(missing_ok=True)
+        summary = write_result_files(
+            stream, self._paths, self._slide, self._model_id, self._regions
+        )
+        for optional in (f"{self._name}{INSTANCES}", f"{self._name}{COUNTS}"):
+            if earlier and optional in earlier.files and optional not in summary.files:
+                (self._folder / optional).unlink(missing_ok=True)
+        summary.inputs, summary.origins = self._inputs, self._origins
+        with replacing(self._record) as scratch:
+            scratch.write_text(summary.model_dump_json(), encoding="utf-8")
+        return summary
+
+    def _check_replaceable(self, earlier: Summary | None) -> None:
+        geojson, slide = self._paths[GEOJSON], self._slide
+        is_of_a_namesake = earlier and set(earlier.origins).isdisjoint(self._origins)
+        if is_of_a_namesake and any(path.exists() for path in self._paths.values()):
+            raise EndingError(
+                f"{geojson.parent} holds the results of another image called {geojson.stem}, so "
+                f"{slide.path or slide.name} was not run. Use another folder, or run both together."
+            )
+        # Labels are also called NAME.geojson, and results must never take their place.
+        if geojson.exists() and not is_our_geojson(geojson):
+            raise EndingError(
+                f"{geojson} is not an earlier result, so it was kept. Use another folder."
+            )
 
 
 def write_cohort_table(folder: Path) -> None:
     """Count every image whose results are in `folder`, whichever run wrote them."""
+    records = map(_read_record, sorted((folder / _RECORDS).glob("*.json"), key=natural_order))
+    finished = [one for one in records if one and all((folder / f).exists() for f in one.files)]
     path = folder / _COHORT_TABLE
+    try:
+        _write_count_table(path, finished)
+    except PermissionError:  # On Windows, a file that is open in Excel cannot be replaced.
+        spare = path.with_stem(f"{path.stem} {datetime.now():%Y-%m-%d %H.%M.%S}")
+        _write_count_table(spare, finished)
+        logger.warning(f"{path} is locked, perhaps by Excel, so the counts are in {spare.name}.")
+
+
+def _write_count_table(path: Path, summaries: Iterable[Summary]) -> None:
     if path.exists() and not is_count_table(path):
         logger.warning(
             f"{path} is not an earlier result, so it was kept, and no other was written."
         )
         return
-    records = map(_read_record, sorted((folder / _RECORDS).glob("*.json"), key=natural_order))
-    finished = [one for one in records if one and all((folder / f).exists() for f in one.files)]
     with replacing(path) as scratch, scratch.open("w", encoding=ENCODING, newline="") as file:
-        write_counts(file, finished)
+        write_counts(file, summaries)
 
 
 def _read_record(path: Path) -> Summary | None:
@@ -89,35 +127,8 @@ def _read_record(path: Path) -> Summary | None:
         return None
 
 
-def _digest_of_inputs(
-    slide: Slide,
-    model_id: str,
-    kinds: Iterable[str],
-    regions: Sequence[Region],
-    labels: Sequence[Label],
-) -> str:
-    pixels = image_stamp(slide.path) if slide.path else str(slide.key)
-    shapes = [region.name + region.shape.wkb_hex for region in regions]
-    named = [f"{label.id} {label.name}" for label in labels]
-    return digest_of([model_id, pixels, str(slide.mpp), *kinds, *shapes, *named])
-
-
-def _origins(slide: Slide) -> list[str]:
+def _stamp_and_origins(slide: Slide) -> tuple[str, list[str]]:
     if slide.path is None:
-        return [str(slide.key)]
-    return [digest_of([str(slide.path.resolve())]), image_digest(slide.path)]
-
-
-def _check_replaceable(paths: dict[str, Path], slide: Slide, earlier: Summary | None) -> None:
-    geojson = paths[GEOJSON]
-    is_of_a_namesake = earlier and set(earlier.origins).isdisjoint(_origins(slide))
-    if is_of_a_namesake and any(path.exists() for path in paths.values()):
-        raise EndingError(
-            f"{geojson.parent} holds the results of another image called {geojson.stem}, so "
-            f"{slide.path or slide.name} was not run. Use another folder, or run both together."
-        )
-    # Labels are also called NAME.geojson, and results must never take their place.
-    if geojson.exists() and not is_our_geojson(geojson):
-        raise EndingError(
-            f"{geojson} is not an earlier result, so it was kept. Use another folder."
-        )
+        return str(slide.key), [str(slide.key)]
+    digest, stamp = identify(slide.path)
+    return stamp, [digest_of([str(slide.path.resolve())]), digest]

@@ -1,6 +1,5 @@
 """Which files are images, and what their results are called."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -42,12 +41,20 @@ def distinct_names(paths: list[Path]) -> list[str]:
     for path, name in zip(paths, stems, strict=True):
         if uses[name.casefold()] > 1:
             rivals = [p.absolute().parent for p in paths if stem(p).casefold() == name.casefold()]
-            name = "_".join(path.absolute().relative_to(os.path.commonpath(rivals)).parts)
+            name = _what_differs(path.absolute(), rivals)
             while name.casefold() in taken:
                 name += "_"
             taken.add(name.casefold())
         names.append(name)
     return names
+
+
+def _what_differs(path: Path, folders: list[Path]) -> str:
+    """`path` below what `folders` share, as a file name. On two drives they share nothing."""
+    for shared in path.parents:
+        if all(folder.is_relative_to(shared) for folder in folders):
+            return "_".join(path.relative_to(shared).parts)
+    return "_".join([*re.findall(r"\w+", path.drive), *path.parts[1:]])
 
 
 def _images_in(folder: Path) -> list[Path]:

@@ -17,7 +17,7 @@ def optical_density(rgb: Tensor) -> Tensor:
 
 def match_stain(rgb: Tensor, reference: Tensor) -> Tensor:
     """Scale each colour's density to that of `reference`. Both are (3, rows, columns) uint8."""
-    density, wanted = optical_density(rgb), optical_density(reference[:, ::4, ::4])
+    density, wanted = optical_density(rgb), optical_density(reference)
     gain = (wanted.square().mean((1, 2)) / (density.square().mean((1, 2)) + 1e-6)).sqrt()
     return to_pixels(density * gain.clamp(0.5, 2).view(3, 1, 1))
 

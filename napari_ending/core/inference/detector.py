@@ -1,40 +1,31 @@
 """Running the frozen network over a slide: pixels in, candidate nuclei out."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Box, Slide
 from napari_ending.core.images.tiling import Grid, Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.device_choice import choose_device
+from napari_ending.core.inference.pieces import Piece, in_batches, read_piece
 from napari_ending.core.network.folding import folded, folded_for_cpu
 from napari_ending.core.network.network import Network
-from napari_ending.core.network.prototypes import Described, describe
+from napari_ending.core.network.prototypes import describe
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.candidates import Candidates
-from napari_ending.core.runtime.devices import Device, choose_device
+from napari_ending.core.runtime.devices import Device, upload
 from napari_ending.core.runtime.progress import Progress, silent, track
-from napari_ending.core.runtime.threads import in_parallel
+from napari_ending.core.runtime.threads import ahead, in_parallel
 
-_GPU_BATCH = 8
-
-
-class _Piece(NamedTuple):
-    """The pixels of one tile with its margin."""
-
-    rgb: Pixels
-    """Empty for glass."""
-    window: Box
-    own: Box | None
-    """The part of `rgb` whose nuclei are wanted. The rest is context."""
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @contextmanager
@@ -86,15 +77,34 @@ class Detector:
                 # A tile that was in the cache a moment ago may have been evicted or damaged.
                 found = next(fresh if tile in missing else self._compute(grid, [tile]))
                 if cached_slide.keeps:
-                    cached_slide.cache[self._key(*tile)] = found
+                    self.remember(cached_slide, tile, found)
             yield tile, found
 
     def at(self, slide: Slide, window: Box, clicks: outlines.Floats) -> Candidates:
         """A candidate at each click, whether or not the decoder sees a nucleus there."""
         grid = self.grid(slide)
         local = torch.tensor(clicks / grid.shrink - window[:2], dtype=torch.float32)
-        piece = _Piece(slide.read(window, grid.shrink), window, own=None)
-        return self.device.attempt(lambda _: self._run(grid, [piece], local))[0]
+        piece = Piece(grid, window, slide.read(window, grid.shrink), own=None)
+        return self.device.attempt(partial(self._run_batch, [piece], local))[0]
+
+    def pipeline(
+        self, read: Callable[[T], tuple[R, list[Piece]]], items: Iterable[T], readers: int = 8
+    ) -> Iterator[tuple[R, list[Candidates]]]:
+        """Keeps a GPU fed. For each item in order: what `read` gave, and its pieces' candidates.
+
+        Some threads read, another runs the network, and the caller is free to write. The pieces
+        of neighbouring items share batches.
+        """
+
+        def run(batch: list[tuple[R, list[Piece]]]) -> list[tuple[R, list[Candidates]]]:
+            found = iter(self._run([piece for _, pieces in batch for piece in pieces]))
+            return [(about, [next(found) for _ in pieces]) for about, pieces in batch]
+
+        for finished in ahead(run, in_batches(ahead(read, items, readers)), threads=1):
+            yield from finished
+
+    def remember(self, cached_slide: CachedSlide, tile: Tile, found: Candidates) -> None:
+        cached_slide.cache[self._key(*tile)] = found
 
     def unload(self) -> None:
         self._on_gpu = None
@@ -103,55 +113,39 @@ class Detector:
         return f"{self.network.fingerprint[:12]}_{row}_{column}"
 
     def _compute(self, grid: Grid, tiles: list[Tile]) -> Iterator[Candidates]:
-        boxes = [grid.box(tile) for tile in tiles]
-        if self.device.torch.type == "cpu":
-            yield from in_parallel(lambda b: self._run_all(grid, [_read(grid, b)])[0], boxes)
-            return
-        groups = [boxes[start : start + _GPU_BATCH] for start in range(0, len(boxes), _GPU_BATCH)]
-        with ThreadPoolExecutor(_GPU_BATCH) as readers:  # Each group is read as the last one runs.
-            reads = (readers.map(partial(_read, grid), group) for group in groups)
-            upcoming = next(reads, iter([]))
-            for _ in groups:
-                pieces, upcoming = list(upcoming), next(reads, iter([]))
-                yield from self._run_all(grid, pieces)
+        if not self.device.is_gpu:
+            return in_parallel(lambda tile: self._run([read_piece(grid, tile)])[0], tiles)
+        finished = self.pipeline(lambda tile: (tile, [read_piece(grid, tile)]), tiles)
+        return (found for _, (found,) in finished)
 
-    def _run_all(self, grid: Grid, pieces: list[_Piece]) -> list[Candidates]:
-        found: list[Candidates] = []
-        for shape, group in itertools.groupby(pieces, lambda piece: piece.rgb.shape):
-            alike = list(group)
-            while all(shape) and alike:
-                done = self.device.attempt(lambda n, a=alike: self._run(grid, a[:n]), len(alike))  # type: ignore[misc]
-                found, alike = found + done, alike[len(done) :]
-            found += [Candidates.none(self.network.width)] * len(alike)
+    def _run(self, pieces: list[Piece]) -> list[Candidates]:
+        """Only pieces of one shape share a batch: padding would change what is seen at an edge."""
+        found = [Candidates.none(self.network.width)] * len(pieces)
+        by_shape = defaultdict(list)
+        for index, piece in enumerate(pieces):
+            if not piece.is_glass:
+                by_shape[piece.rgb.shape].append(index)
+        for shape, waiting in by_shape.items():
+            while waiting:
+                work = partial(self._run_batch, [pieces[index] for index in waiting], None)
+                for candidates in self.device.attempt(work, len(waiting), kind=shape):
+                    found[waiting.pop(0)] = candidates
         return found
 
     @torch.inference_mode()
-    def _run(
-        self, grid: Grid, pieces: list[_Piece], clicks: Tensor | None = None
-    ) -> list[Candidates]:
-        device = self.device.torch
-        if device.type == "cpu":
+    def _run_batch(self, pieces: list[Piece], clicks: Tensor | None, size: int) -> list[Candidates]:
+        """The first `size` pieces. The CPU gains nothing from a batch, so it takes one."""
+        pieces = pieces[: size if self.device.is_gpu else 1]
+        rgb = upload(np.stack([piece.rgb for piece in pieces]), self.device.torch)
+        boxes = [piece.own for piece in pieces if piece.own]
+        described = describe(self._folded(), rgb.permute(0, 3, 1, 2), boxes, clicks)
+        return [piece.place(one) for piece, one in zip(pieces, described, strict=True)]
+
+    def _folded(self) -> Network:
+        device = self.device
+        if not device.is_gpu:
             self.unload()
-        elif self._on_gpu is None:
-            self._on_gpu = folded(self.network, device)
-        rgb = torch.from_numpy(np.stack([piece.rgb for piece in pieces])).to(device)
-        network = self._on_gpu or folded_for_cpu(self.network, self.device.has_bfloat16)
-        boxes = [piece.own for piece in pieces]
-        described = describe(network, rgb.permute(0, 3, 1, 2), boxes, clicks)
-        return [_place(one, grid, p.window) for one, p in zip(described, pieces, strict=True)]
-
-
-def _read(grid: Grid, box: Box) -> _Piece:
-    rgb = grid.read(window := grid.window(box))
-    return _Piece(
-        np.empty(0, np.uint8) if rgb is None else rgb,
-        window,
-        Box(*np.subtract(box, window[:2] * 2).tolist()),
-    )
-
-
-def _place(described: Described, grid: Grid, window: Box) -> Candidates:
-    """From a window's pixels to the slide's."""
-    xy, radii, prototypes, context = (tensor.numpy() for tensor in described)
-    xy = ((xy + np.array(window[:2])) * grid.shrink).clip(0, np.array(grid.slide.size) - 0.01)
-    return Candidates(xy, (radii * grid.shrink).astype(np.float16), prototypes, context)
+            return folded_for_cpu(self.network, device.inference_dtype)
+        if self._on_gpu is None:
+            self._on_gpu = folded(self.network, device.torch, device.inference_dtype)
+        return self._on_gpu

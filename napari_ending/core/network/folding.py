@@ -10,11 +10,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from napari_ending.core.network.convnext import Block
 from napari_ending.core.network.layers import ConvBlock
 from napari_ending.core.network.network import Network
+from napari_ending.core.network.onednn import convolve
+from napari_ending.core.runtime.devices import CPU
 
 
 def folded(network: Network, device: torch.device, dtype: torch.dtype = torch.float32) -> Network:
@@ -24,12 +25,12 @@ def folded(network: Network, device: torch.device, dtype: torch.dtype = torch.fl
     for part in (result.backbone, *result.decoder.children()):
         if part is not result.decoder.output:
             part.to(dtype)
-    return result.to(device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return result.to(memory_format=torch.channels_last).to(device)  # type: ignore[call-overload]
 
 
 @lru_cache(maxsize=3)
-def folded_for_cpu(network: Network, bfloat16: bool) -> Network:
-    return folded(network, torch.device("cpu"), torch.bfloat16 if bfloat16 else torch.float32)
+def folded_for_cpu(network: Network, dtype: torch.dtype) -> Network:
+    return folded(network, CPU, dtype)
 
 
 def _fold(module: nn.Module) -> None:
@@ -52,16 +53,7 @@ class _Conv(nn.Module):
         self.conv, self._activation = conv, activation
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        conv, x = self.conv, x.to(self.conv.weight.dtype)
-        if not (x.is_cpu and torch.backends.mkldnn.is_available()):
-            y = conv(x) if shortcut is None else conv(x).add_(shortcut)
-            return y if self._activation == "none" else getattr(F, self._activation)(y)
-        # The operator that torch.compile emits, which would need a C++ compiler to get at.
-        fused = torch.ops.mkldnn._convolution_pointwise
-        layer = conv.weight, conv.bias, conv.padding, conv.stride, conv.dilation, conv.groups
-        if shortcut is None:
-            return fused(x, *layer, self._activation, [], "none")
-        return fused.binary(x, shortcut, *layer, "add", None, None, [], None)
+        return convolve(self.conv, x.to(self.conv.weight.dtype), self._activation, shortcut)
 
 
 class _Block(nn.Module):

@@ -6,11 +6,12 @@ cytoplasm, which stain augmentation teaches the network to ignore. Measurements 
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from napari_ending.core.images.stains import STAIN_VECTORS, optical_density
 from napari_ending.core.network.proposals import Proposals
+from napari_ending.core.network.sampling import sample
 from napari_ending.core.nuclei.outlines import DIRECTIONS
+from napari_ending.core.runtime.devices import upload
 
 _INSIDE = (0.2, 0.45, 0.65, 0.85)
 """Rings within the nucleus, as fractions of its radius."""
@@ -22,13 +23,13 @@ WIDTH = 35
 
 def rings(proposals: Proposals, radii: Tensor, rays: slice = slice(None)) -> Tensor:
     """The points, (n, ..., rays, 2), at distances `radii`, (n, ..., RAYS), from each centre."""
-    directions = torch.from_numpy(DIRECTIONS).to(radii)[rays]
+    directions = upload(DIRECTIONS, radii.device)[rays]
     centres = proposals.xy.view(len(radii), *[1] * (radii.ndim - 1), 2)
     return centres + radii[..., rays, None] * directions
 
 
 def measure(rgb: Tensor, proposals: Proposals) -> Tensor:
-    """One image, (1, 3, rows, columns) in 0 to 255, to (n, WIDTH)."""
+    """A batch, (images, 3, rows, columns) in 0 to 255, to (n, WIDTH)."""
     return torch.cat([_shape(proposals.radii), _stains(rgb, proposals)], 1)
 
 
@@ -46,13 +47,15 @@ def _shape(radii: Tensor) -> Tensor:
 
 def _stains(rgb: Tensor, proposals: Proposals) -> Tensor:
     radii = proposals.radii[:, None]
-    inner = radii * radii.new_tensor(_INSIDE)[:, None]
-    outer = radii + radii.new_tensor(_OUTSIDE_PX)[:, None]
+    inner = radii * upload(_INSIDE, radii.device)[:, None]
+    outer = radii + upload(_OUTSIDE_PX, radii.device)[:, None]
     xy = rings(proposals, torch.cat([inner, outer], 1), slice(None, None, 2)).permute(1, 2, 0, 3)
-    grid = 2 * xy.flatten(0, 1)[None] / xy.new_tensor(rgb.shape[:1:-1]) - 1
-    pixels = F.grid_sample(rgb, grid, padding_mode="reflection", align_corners=False)[0]
+    rows, columns = rgb.shape[-2:]
+    x, y = 2 * xy.flatten(0, 1).permute(2, 0, 1)
+    planes = rgb.transpose(0, 1)
+    pixels = sample(planes, proposals.image, x / columns - 1, y / rows - 1, "reflection")
     # (stain, ring, ray, nucleus): with nuclei last, every reduction runs over whole rows.
-    stains = STAIN_VECTORS.inverse().T.to(xy) @ optical_density(pixels).flatten(1)
+    stains = upload(STAIN_VECTORS.inverse(), xy.device).T @ optical_density(pixels).flatten(1)
     stains = stains.view(3, *xy.shape[:3])
     nucleus, near, far = stains[:, :4].flatten(1, 2), stains[:, 4:6].flatten(1, 2), stains[:, 6]
     core, rim = stains[:, :2].mean((1, 2)), stains[:, 3].mean(1)

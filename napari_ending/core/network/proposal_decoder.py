@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from napari_ending.core.network.backbone import Features
 from napari_ending.core.network.layers import ConvBlock
+from napari_ending.core.runtime.devices import upload
 
 MAP_STRIDE = 2
 """Pixels of the network's input to one cell of the maps."""
@@ -63,4 +64,5 @@ class ProposalDecoder(nn.Module):
     def maps(self, decoded: Tensor) -> Tensor:
         """The channels of `ProposalMaps`, stacked."""
         maps = self.output(decoded)
-        return maps * maps.new_tensor([1, 1, _OFFSET_GAIN, _OFFSET_GAIN]).view(4, 1, 1)
+        gain = upload([1, 1, _OFFSET_GAIN, _OFFSET_GAIN], maps.device)
+        return maps * gain.to(maps.dtype).view(4, 1, 1)

@@ -1,6 +1,6 @@
 """One pass of the frozen network: pixels to proposals, and each proposal to its prototype."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -14,6 +14,7 @@ from napari_ending.core.network.measurements import measure, rings
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.projection import Parts
 from napari_ending.core.network.proposals import Proposals, propose
+from napari_ending.core.runtime.devices import upload
 
 # Two rings of eight rays, at the radii that halve the inner and outer halves of the area.
 _RINGS = ((0.5, slice(0, None, 4)), (0.866, slice(2, None, 4)))
@@ -29,38 +30,44 @@ class Described(NamedTuple):
 
 
 def describe(
-    network: Network, rgb: Tensor, boxes: Sequence[Box | None] = (), clicks: Tensor | None = None
+    network: Network, rgb: Tensor, boxes: Sequence[Box] = (), clicks: Tensor | None = None
 ) -> list[Described]:
+    """The wanted proposals of each image of a batch. `propose` explains `boxes` and `clicks`."""
+    proposals, joined = observe(network, rgb, boxes, clicks)
+    xy, radii, _, is_wanted, image = proposals
+    fields = [xy, radii, network.projection(joined), is_wanted[:, None], image[:, None]]
+    # In one table, so that the host waits for a GPU only once.
+    table = torch.cat([field.float() for field in fields], 1).cpu()
+    counts = table[:, -1].long().bincount(minlength=len(rgb)).tolist()
     described = []
-    for proposals, joined in observe(network, rgb, boxes, clicks):
-        fields = proposals.xy, proposals.radii, network.projection(joined), proposals.is_wanted
-        xy, radii, prototypes, wanted = (field.cpu() for field in fields)
-        context = context_of(xy, prototypes, wanted)
-        described.append(Described(xy[wanted], radii[wanted], prototypes[wanted], context))
+    for rows in table.split(counts):
+        xy, radii, prototypes, is_wanted, _ = rows.split([field.shape[1] for field in fields], 1)
+        wanted = is_wanted[:, 0].bool()
+        context = context_of(xy, prototypes, wanted).half()
+        described.append(Described(xy[wanted], radii[wanted], prototypes[wanted].half(), context))
     return described
 
 
 def observe(
-    network: Network, rgb: Tensor, boxes: Sequence[Box | None] = (), clicks: Tensor | None = None
-) -> Iterator[tuple[Proposals, Tensor]]:
-    """For each image of a batch, the proposals in and near its box, and `Projection`'s input."""
+    network: Network, rgb: Tensor, boxes: Sequence[Box] = (), clicks: Tensor | None = None
+) -> tuple[Proposals, Tensor]:
+    """A batch's proposals in and near `boxes`, and the input of `Projection` for each."""
     rows, columns = (-side % network.stride for side in rgb.shape[-2:])
-    rgb = (F.pad(rgb, (0, columns, 0, rows), value=255) if rows or columns else rgb).float()
-    clicks = None if clicks is None else clicks.to(rgb.device)
-    features, _, maps = network(rgb)
-    for image in range(len(rgb)):
-        proposals = propose(maps[image, None], clicks, boxes[image] if boxes else None, REACH_PX)
-        if not len(proposals.xy):
-            yield proposals, rgb.new_empty(0, len(network.projection.mean))
-            continue
-        pooled = network.pool(features, _masks(proposals, image))
-        measured = measure(rgb[image, None], proposals)
-        parts = Parts(network.p_out(pooled), measured, proposals.strength)
-        yield proposals, torch.cat(parts, 1)
+    rgb = rgb.float()
+    rgb = F.pad(rgb, (0, columns, 0, rows), value=255) if rows or columns else rgb
+    clicks = None if clicks is None else upload(clicks, rgb.device)
+    features, decoded, maps = network(rgb)
+    if decoded.dtype == torch.float16 and not maps.sum().isfinite():
+        raise FloatingPointError("the network overflowed half precision")
+    proposals = propose(maps, clicks, boxes, REACH_PX)
+    if not len(proposals.xy):
+        return proposals, rgb.new_empty(0, len(network.projection.mean))
+    pooled = network.pool(features, _masks(proposals))
+    parts = Parts(network.p_out(pooled), measure(rgb, proposals), proposals.strength)
+    return proposals, torch.cat(parts, 1)
 
 
-def _masks(proposals: Proposals, image: int) -> Masks:
+def _masks(proposals: Proposals) -> Masks:
     xy = torch.cat([rings(proposals, proposals.radii * share, rays) for share, rays in _RINGS], 1)
     area = torch.cat([proposals.radii[:, rays] for _, rays in _RINGS], 1).square()
-    index = torch.full((len(xy),), image, device=xy.device)
-    return Masks(index, xy, area / area.sum(1, keepdim=True))
+    return Masks(proposals.image, xy, area / area.sum(1, keepdim=True))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from napari_ending.core.exchange.result_files import write_result_files
-from napari_ending.core.exchange.results import write_cohort_table, write_results
+from napari_ending.core.exchange.results import Results, write_cohort_table
 from napari_ending.core.exchange.tables import Summary
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.inference.prediction import stream_nuclei
@@ -30,15 +30,15 @@ def export_images(
     failures = []
     for index, entry in enumerate(entries):
         try:
-            write_results(
+            results = Results(
                 folder,
                 snapshot.file_names[entry],
                 snapshot.open_image(entry).slide,
                 snapshot.model.id,
-                _nuclei(detector, snapshot, entry, part(progress, index, len(entries))),
                 regions=to_count(snapshot.regions[entry]),
                 labels=by_people(snapshot.labels[entry]),
             )
+            results.write(_nuclei(detector, snapshot, entry, part(progress, index, len(entries))))
         except (EndingError, OSError) as error:
             failures.append(as_skipped(error))
     write_cohort_table(folder)

@@ -1,25 +1,24 @@
 """Where projects live until they are named, and which were open last."""
 
 import json
-import os
 import shutil
-import tempfile
+import uuid
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from napari_ending.core.project.database import FILE_NAME, holds_no_work
 from napari_ending.core.runtime.files import replacing
+from napari_ending.core.runtime.home import home
 
 _RECENT = 12
 
 
 def new_unnamed_folder() -> Path:
-    _unnamed().mkdir(parents=True, exist_ok=True)
-    prefix = datetime.now().strftime("%Y-%m-%d %H.%M ")
-    return Path(tempfile.mkdtemp(prefix=prefix, dir=_unnamed()))
+    # Not mkdtemp, which on Windows tries without end in a folder that refuses it.
+    folder = _unnamed() / f"{datetime.now():%Y-%m-%d %H.%M} {uuid.uuid4().hex[:8]}"
+    folder.mkdir(mode=0o700, parents=True)
+    return folder
 
 
 def clear_unused() -> None:
@@ -45,20 +44,15 @@ def latest_first() -> list[Path]:
 
 def remember(folder: Path) -> None:
     folders = list(dict.fromkeys([folder, *_remembered()]))[:_RECENT]
-    with suppress(OSError), replacing(_home() / "recent.json") as scratch:
+    with suppress(OSError), replacing(home() / "recent.json") as scratch:
         scratch.write_text(json.dumps([str(folder) for folder in folders]))
 
 
 def _remembered() -> list[Path]:
     with suppress(OSError, ValueError):
-        return [Path(name) for name in json.loads((_home() / "recent.json").read_text())]
+        return [Path(name) for name in json.loads((home() / "recent.json").read_text())]
     return []
 
 
-def _home() -> Path:
-    chosen = os.environ.get("NAPARI_ENDING_HOME")
-    return Path(chosen).absolute() if chosen else user_data_path("napari-ending", appauthor=False)
-
-
 def _unnamed() -> Path:
-    return _home() / "unnamed"
+    return home() / "unnamed"

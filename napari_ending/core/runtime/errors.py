@@ -21,6 +21,11 @@ def describe(error: ValidationError) -> str:
     )
 
 
+def first_line(error: Exception) -> str:
+    """A driver's error, without the pages of advice for programmers that follow."""
+    return str(error).strip().partition("\n")[0][:200].rstrip(".") or type(error).__name__
+
+
 def plain_words(error: EndingError | OSError) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."

@@ -1,7 +1,6 @@
 """Writing a file so that it is either whole or untouched."""
 
 import os
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from napari_ending.core.runtime.errors import EndingError
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its place if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    scratch = _scratch_in(path.parent)
     try:
         yield scratch
         with scratch.open("r+b") as file:
@@ -30,8 +29,10 @@ def check_writable(folder: Path) -> None:
     """Make `folder` if need be, and fail now rather than after the work."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder):
-            pass
+        # Not tempfile: on Windows it takes a refusal for a clash of names, and tries without end.
+        trial = _scratch_in(folder)
+        trial.touch()
+        trial.unlink()
     except OSError as error:
         raise EndingError(f"Nothing can be written in {folder}: {error.strerror}.") from error
 
@@ -40,3 +41,7 @@ def check_destination(path: Path) -> None:
     if path.is_dir():
         raise EndingError(f"{path} is a folder. Name a file, such as {path / 'new.ending'}.")
     check_writable(path.parent)
+
+
+def _scratch_in(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex}.partial"

@@ -1,13 +1,9 @@
-"""Two pieces of work at once, each on half the cores.
-
-Much of a tile's work is serial, so this is faster than giving every core to one tile. More than
-two would gain little on a laptop, and each holds a few hundred megabytes.
-"""
+"""Work on other threads, a few items ahead of whoever takes the results."""
 
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -20,8 +16,17 @@ _WORKERS = 2
 _NAME = "napari-ending worker"
 
 
+def ahead(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
+    """Like `map`, on that many threads. Chained, the stages of a pipeline all run at once."""
+    return _map_on(ThreadPoolExecutor(threads, "napari-ending stage"), work, items, threads + 1)
+
+
 def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """Like `map`, working a few items ahead. Within such work, it is `map`."""
+    """Like `map`, with two items at once, each on half the cores. Within such work, it is `map`.
+
+    Much of a tile's work is serial, so this is faster than giving every core to one tile. More
+    than two would gain little on a laptop, and each holds a few hundred megabytes.
+    """
     cores = torch.get_num_threads()
     if min(len(items), cores) < _WORKERS or threading.current_thread().name.startswith(_NAME):
         yield from map(work, items)
@@ -33,15 +38,23 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     pool = ThreadPoolExecutor(_WORKERS, _NAME, take_a_share)
     try:
         take_a_share()  # The caller too, or its idle threads would spin against the workers.
+        yield from _map_on(pool, work, items, _WORKERS + 1)
+    finally:
+        torch.set_num_threads(cores)
+
+
+def _map_on(
+    pool: ThreadPoolExecutor, work: Callable[[T], R], items: Iterable[T], lead: int
+) -> Generator[R, None, None]:
+    try:
         futures = (pool.submit(work, item) for item in items)
-        ahead = deque(itertools.islice(futures, _WORKERS + 1))
-        while ahead:
-            result = ahead.popleft().result()
-            ahead.extend(itertools.islice(futures, 1))
+        started = deque(itertools.islice(futures, lead))
+        while started:
+            result = started.popleft().result()
+            started.extend(itertools.islice(futures, 1))
             yield result
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)
 
 
 def _set_own_threads(count: int, default: int) -> None:

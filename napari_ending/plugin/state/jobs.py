@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from psygnal import Signal
 
-from napari_ending.core.inference.detector import Detector, detecting
+from napari_ending.core.inference.detector import Detector
+from napari_ending.core.inference.device_choice import choose_device
 from napari_ending.core.network.network import Network
-from napari_ending.core.runtime.devices import choose_device
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress
 from napari_ending.plugin.state.lanes import Lane, Post
@@ -25,6 +25,7 @@ class Jobs:
     ) -> None:
         self.post, self._on_error, self._network = post, on_error, network
         self.device = choose_device()
+        self._detector: Detector | None = None
         self._lanes: list[Lane] = []
         self.task = self.lane()
         """For what the user starts and waits for. It has the progress bar and Cancel."""
@@ -39,10 +40,10 @@ class Jobs:
 
     def with_detector(self, work: Callable[[Detector, Progress], T]) -> Callable[[Progress], T]:
         """A job for a lane, run with the present model's network on the present device."""
-        network, device = self._network(), self.device
+        detector = self._present_detector()
 
         def job(progress: Progress) -> T:
-            with detecting(network, device) as detector:
+            with detector.device.in_use():
                 return work(detector, progress)
 
         return job
@@ -50,10 +51,10 @@ class Jobs:
     def streaming(
         self, work: Callable[[Detector, Progress], Iterable[T]]
     ) -> Callable[[Progress], Iterator[T]]:
-        network, device = self._network(), self.device
+        detector = self._present_detector()
 
         def job(progress: Progress) -> Iterator[T]:
-            with detecting(network, device) as detector:
+            with detector.device.in_use():
                 yield from work(detector, progress)
 
         return job
@@ -67,7 +68,7 @@ class Jobs:
             raise EndingError("Wait for the work in hand to finish, or cancel it.")
 
     def use_device(self, name: str) -> None:
-        self.device = choose_device(name)
+        self.device, self._detector = choose_device(name), None
         self.device_changed.emit()
 
     def cancel_all(self) -> None:
@@ -77,3 +78,10 @@ class Jobs:
     def close(self) -> None:
         for lane in self._lanes:
             lane.close()
+        self._detector = None
+
+    def _present_detector(self) -> Detector:
+        """Shared by all jobs, so that a pan does not send the weights to the GPU again."""
+        if self._detector is None or self._detector.network is not self._network():
+            self._detector = Detector(self._network(), self.device)
+        return self._detector

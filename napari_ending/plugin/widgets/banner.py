@@ -36,7 +36,8 @@ class Banner(Panel):
             ),
         ):
             signal.connect(self._refresh)
-        self.notice.hide()
+        app.opened.jobs.device_changed.connect(self._explain_device)
+        self._explain_device()
         self._refresh()
 
         # The core's warnings come from worker threads; a Qt signal brings them to this one.
@@ -45,6 +46,9 @@ class Banner(Panel):
 
     def _refresh(self) -> None:
         self.next_step.setText(f"Next: {self.app.next_step()}")
+
+    def _explain_device(self) -> None:
+        self._show_warning(self.app.opened.jobs.device.note)
 
     def _show_warning(self, message: str) -> None:
         self._show_notice(message, False)

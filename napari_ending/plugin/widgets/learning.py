@@ -6,7 +6,7 @@ from superqt import QElidingLabel
 
 from napari_ending.core.project.versions import Status
 from napari_ending.plugin.state.app import App
-from napari_ending.plugin.widgets.parts import Panel, heading
+from napari_ending.plugin.widgets.parts import Panel, heading, plain_tip
 
 
 class LearningPanel(Panel):
@@ -64,7 +64,10 @@ class LearningPanel(Panel):
         self.bar.setVisible(lane is not None)
         self.cancel.setVisible(opened.jobs.task.busy or self.app.gallery.lane.busy)
         if lane is None:
-            self.status.setText(f"Model {self._version}, running on the {opened.jobs.device}")
+            device = opened.jobs.device
+            aside = " (GPU not used)" if device.note and not device.is_gpu else ""
+            self.status.setText(f"Model {self._version}, running on the {device}{aside}")
+            self.status.setToolTip(device.note and plain_tip(device.note))
             return
         self.bar.setUpdatesEnabled(False)  # Or it repaints at once, and the canvas with it.
         self.bar.setValue(round(100 * lane.fraction))

@@ -4,7 +4,10 @@ The network trained on true outlines, so this is where the background head first
 candidates that it has to reject.
 """
 
+import copy
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -23,7 +26,7 @@ from napari_ending.core.network.prototypes import observe
 from napari_ending.core.network.unseen_clusters import sum_clusters
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
 from napari_ending.core.nuclei.matching import Outlines
-from napari_ending.core.runtime.devices import Device
+from napari_ending.core.runtime.devices import CPU, Device
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, track
 
@@ -50,12 +53,14 @@ def fit_first_heads(
     """Also fits `network.projection`, and leaves the network frozen on the CPU."""
     torch.manual_seed(recipe.schedule.seed)
     network.freeze()
+    # A copy, so that the weights outlast a GPU that fails.
+    network_on = cache(lambda where: copy.deepcopy(network).to(where))
     samples = []
     for examples, folder in zip(folders, recipe.folders, strict=True):
         views = track(_views(examples), f"Fitting the heads to {folder.path.name}", progress)
         joined, channel = (
             torch.cat(field)
-            for field in zip(*(_proposals(network, view, device) for view in views), strict=True)
+            for field in zip(*(_proposals(network_on, view, device) for view in views), strict=True)
         )
         weight = torch.full(channel.shape, folder.weight / max(len(channel), 1))
         samples.append(_Sample(joined, channel, weight))
@@ -63,7 +68,7 @@ def fit_first_heads(
     if len(sample.channel) < 2:
         raise EndingError("The trained network finds no nuclei. Train it for more steps.")
 
-    network.cpu().projection.fit(sample.joined)
+    network.projection.fit(sample.joined)
     prototypes = network.freeze().projection(sample.joined).numpy()
     first = _fit(with_bias(prototypes), sample, recipe)
     channels = FIRST_CLASS + len(recipe.classes)
@@ -85,16 +90,18 @@ def _views(examples: list[Example]) -> list[Example]:
 
 
 @torch.no_grad()
-def _proposals(network: Network, example: Example, device: Device) -> tuple[Tensor, Tensor]:
+def _proposals(
+    network_on: Callable[[torch.device], Network], example: Example, device: Device
+) -> tuple[Tensor, Tensor]:
     """The projection's input for each proposal whose channel is known, and that channel."""
 
     def run(batch: int) -> tuple[Outlines, Tensor]:
         rgb = example.rgb[None].to(device.torch)
-        ((proposals, joined),) = observe(network.to(device.torch), rgb)
+        proposals, joined = observe(network_on(device.torch), rgb)
         return Outlines(proposals.xy.cpu().numpy(), proposals.radii.cpu().numpy()), joined.cpu()
 
     proposed, joined = device.attempt(run)
-    channel = channels_of(proposed, example, network.config.mpp)
+    channel = channels_of(proposed, example, network_on(CPU).config.mpp)
     known = (channel != BACKGROUND) | example.complete
     return joined[known], channel[known]
 

@@ -7,6 +7,7 @@ from statistics import fmean
 
 import torch
 
+from napari_ending.core.inference.device_choice import choose_device
 from napari_ending.core.learning.base.batches import Batches
 from napari_ending.core.learning.base.first_heads import fit_first_heads
 from napari_ending.core.learning.base.labelled_folder import read_folder
@@ -18,7 +19,7 @@ from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.network.network import Network
 from napari_ending.core.nuclei.classes import checked_name, with_classes
-from napari_ending.core.runtime.devices import Device, choose_device
+from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Cancelled, Progress, silent
 
@@ -72,13 +73,9 @@ def _train_network(
 ) -> Network:
     schedule = recipe.schedule
     torch.manual_seed(schedule.seed)
-    trainer = Trainer(recipe, start.network if start else None)
+    trainer = Trainer(recipe, device, start.network if start else None)
     if checkpoint and checkpoint.exists():
         trainer.restore(checkpoint)
-
-    def update(size: int) -> float:
-        torch.manual_seed(schedule.seed + trainer.step)
-        return trainer.update(batches.draw(trainer.step, size), device)
 
     def save() -> float:
         if checkpoint:
@@ -87,7 +84,7 @@ def _train_network(
 
     saved_at, losses = time.monotonic(), deque[float](maxlen=100)
     while trainer.step < schedule.steps:
-        losses.append(device.attempt(update, schedule.batch))
+        losses.append(trainer.update(batches))
         if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S or trainer.step == schedule.steps:
             saved_at = save()
         try:

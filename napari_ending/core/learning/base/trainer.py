@@ -6,9 +6,11 @@ import torch
 from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from napari_ending.core.learning.base.batches import Batches
 from napari_ending.core.learning.base.losses import class_losses
 from napari_ending.core.learning.base.recipe import Recipe
 from napari_ending.core.learning.training.decoder_losses import decoder_losses
+from napari_ending.core.learning.training.mirror import Mirror
 from napari_ending.core.learning.training.optimiser import Optimiser
 from napari_ending.core.learning.training.targets import Targets
 from napari_ending.core.network.network import Network
@@ -23,9 +25,9 @@ _AVERAGE_EVERY = 10
 class Trainer:
     """The network in base training, with its optimiser and running average."""
 
-    def __init__(self, recipe: Recipe, start: Network | None = None) -> None:
+    def __init__(self, recipe: Recipe, device: Device, start: Network | None = None) -> None:
         self.step = 0
-        self._recipe = recipe
+        self._recipe, self._device = recipe, device
         schedule, classes = recipe.schedule, len(recipe.classes)
         try:
             self._network = Network(
@@ -48,29 +50,34 @@ class Trainer:
             self._network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True
         )
         self._optimiser = Optimiser(self._trained, schedule.learning_rate, weight_decay=0.05)
+        everything = nn.ModuleList([self._trained, self._average])
+        self._mirror = Mirror(everything, self._optimiser, device)
 
     @property
     def network(self) -> Network:
-        """The running average of the weights."""
+        """The running average of the weights, on the CPU."""
+        self._mirror.to_host()
         return self._average.module  # type: ignore[return-value]
 
-    def update(self, batch: Targets, device: Device) -> float:
+    def update(self, batches: Batches) -> float:
         """Take one step and return its loss."""
-        self._optimiser.move_to(device.torch)
-        self._average.to(device.torch)
-        steps, batch = self._recipe.schedule.steps, batch.to(device.torch)
-        with device.mixed_precision():
-            features, _, maps = self._network(batch.rgb)
-        losses = decoder_losses(ProposalMaps.split(maps), batch)
-        losses |= class_losses(self._network, self._heads, features, batch)
-        loss = torch.stack(list(losses.values())).sum()
-        self._optimiser.descend(loss, (self.step + 1) / (steps + 1))
+        schedule = self._recipe.schedule
+
+        def descend(size: int) -> float:
+            torch.manual_seed(schedule.seed + self.step)
+            batch = batches.draw(self.step, size).to(self._device.torch)
+            done = self.step + 1
+            loss = self._optimiser.descend(self._loss(batch), done / (schedule.steps + 1))
+            if (schedule.steps - done) % _AVERAGE_EVERY == 0:
+                self._average.update_parameters(self._network)
+            return loss
+
+        loss = self._mirror.attempt(descend, schedule.batch)
         self.step += 1
-        if (steps - self.step) % _AVERAGE_EVERY == 0:
-            self._average.update_parameters(self._network)
-        return loss.item()
+        return loss
 
     def save(self, path: Path) -> None:
+        self._mirror.to_host()
         state = {name: part.state_dict() for name, part in self._parts().items()}
         with replacing(path) as scratch:
             torch.save({"recipe": self._fingerprint(), "step": self.step, **state}, scratch)
@@ -84,6 +91,13 @@ class Trainer:
         self.step = state["step"]
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
+
+    def _loss(self, batch: Targets) -> torch.Tensor:
+        with self._device.mixed_precision():
+            features, _, maps = self._network(batch.rgb)
+        losses = decoder_losses(ProposalMaps.split(maps), batch)
+        losses |= class_losses(self._network, self._heads, features, batch)
+        return torch.stack(list(losses.values())).sum()
 
     def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
         return {"weights": self._trained, "average": self._average, "optimiser": self._optimiser}

@@ -13,7 +13,10 @@ from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
 
 
 class FutureAwareness:
-    """Keeps each class's running mean feature, and relabels background by it."""
+    """Keeps each class's running mean feature, and relabels background by it.
+
+    It works on the CPU, so that what it has learnt outlasts a GPU that fails.
+    """
 
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold
@@ -25,9 +28,9 @@ class FutureAwareness:
         return self._relabelled / max(self._background, 1)
 
     def relabel(self, features: Tensor, target: Tensor, channels: int) -> Tensor:
-        members = target[:, None] == torch.arange(FIRST_CLASS, channels, device=target.device)
+        members = target[:, None] == torch.arange(FIRST_CLASS, channels)
         # A cosine ignores length, so a running sum serves as the running mean.
-        self._sums = self._sums.to(features) + members.T.float() @ features
+        self._sums = self._sums + members.T.float() @ features
         prototypes = F.normalize(self._sums[self._sums.any(1)])
         similarity = (F.normalize(features) @ prototypes.T).mean(1)
         background = target == BACKGROUND

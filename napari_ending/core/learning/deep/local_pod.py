@@ -7,9 +7,12 @@ and of each column of every cell.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
+
+from napari_ending.core.runtime.devices import upload
 
 _GRIDS = (1, 2, 4)
 
@@ -23,11 +26,12 @@ def local_pod(student: Sequence[Tensor], teacher: Sequence[Tensor]) -> Tensor:
 def _strips(maps: Tensor) -> Tensor:
     last = maps.permute(0, 2, 3, 1)
     _, rows, columns, _ = last.shape
-    by_column = _band_means(rows).to(maps) @ last.flatten(2)
-    by_row = _band_means(columns).to(maps) @ last
+    by_column = upload(_band_means(rows), maps.device) @ last.flatten(2)
+    by_row = upload(_band_means(columns), maps.device) @ last
     return torch.cat([by_column.flatten(1), by_row.flatten(1)], 1)
 
 
+@cache
 def _band_means(side: int) -> Tensor:
     """(bands, side): each row averages one band of one of the grids."""
     bands = [band for grid in _GRIDS for band in torch.eye(side).tensor_split(grid)]

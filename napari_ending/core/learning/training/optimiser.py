@@ -1,4 +1,4 @@
-"""AdamW on a warm-up and a cosine, for a module that may move between devices."""
+"""AdamW on a warm-up and a cosine."""
 
 import math
 
@@ -28,18 +28,15 @@ class Optimiser(torch.optim.AdamW):
         super().__init__(settings, betas=(0.9, 0.99))
         self._module = module
 
-    def descend(self, loss: Tensor, done: float) -> None:
-        """One update, when the fraction `done` of the run is over."""
+    def descend(self, loss: Tensor, done: float) -> float:
+        """One update, when the fraction `done` of the run is over. Returns the loss."""
         for group in self.param_groups:
             group["lr"] = group["peak"] * min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
         self.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self._module.parameters(), 5.0)
         self.step()
-
-    def move_to(self, device: torch.device) -> None:
-        if any(p.device.type != device.type for p in self._module.parameters()):
-            self.zero_grad()
-            self._module.to(device)
-            # Loading casts the optimiser's state to wherever its parameters now are.
-            self.load_state_dict(self.state_dict())
+        value = loss.item()
+        if not (loss.is_cpu or math.isfinite(value)):  # A GPU can be wrong without an error.
+            raise FloatingPointError("the loss was not a number")
+        return value

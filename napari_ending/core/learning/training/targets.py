@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from napari_ending.core.learning.training.example import UNSURE, Example
 from napari_ending.core.network.masked_mean import Masks
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE
+from napari_ending.core.runtime.devices import upload
 
 _CENTRE_SIGMA_UM = 1.6
 _CENTRE_SIGMA_IN_RADII = 0.25
@@ -45,14 +46,14 @@ class Targets(NamedTuple):
 
     @property
     def nuclei(self) -> Masks:
-        return Masks.evenly(torch.repeat_interleave(self.nucleus_count), self.nucleus_xy)
+        return _masks(self.nucleus_count, self.nucleus_xy)
 
     @property
     def pixels(self) -> Masks:
-        return Masks.evenly(torch.repeat_interleave(self.pixel_count), self.pixel_xy)
+        return _masks(self.pixel_count, self.pixel_xy)
 
     def to(self, device: torch.device) -> "Targets":
-        return Targets(*(field.to(device) for field in self))
+        return Targets(*(upload(field, device) for field in self))
 
 
 def targets_for(crop: Example, mpp: float) -> Targets:
@@ -113,6 +114,11 @@ def targets_for(crop: Example, mpp: float) -> Targets:
         pixel_xy=xy[pixels, None],
         pixel_channel=crop.channels[ids[pixels]],
     )
+
+
+def _masks(count: Tensor, xy: Tensor) -> Masks:
+    # Told the size, the host need not wait for a GPU to add up the counts.
+    return Masks.evenly(torch.repeat_interleave(count, output_size=len(xy)), xy)
 
 
 def _cell_centres(side: int, stride: int) -> Tensor:
