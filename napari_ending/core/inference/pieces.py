@@ -13,7 +13,7 @@ from napari_ending.core.nuclei.candidates import Candidates
 
 T = TypeVar("T")
 
-_BATCH_PX = 9 * TILE_PX**2
+_BATCH_PX = 10 * TILE_PX**2
 """A batch is full once it has this many pixels, as eight tiles with their margins do."""
 _BATCH_ITEMS = 64
 """Or this many items, so that progress is reported even over glass and tiny images."""
