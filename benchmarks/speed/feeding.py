@@ -4,6 +4,7 @@ import itertools
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -15,11 +16,13 @@ from PIL import Image
 from napari_ending import load_model, predict
 from napari_ending.core.batch import predict_batch
 from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.exchange.result_files import GEOJSON, TABLE, write_result_files
 from napari_ending.core.images import samples
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.tiling import TILE_PX, Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector, detecting
+from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.learning.deep.batches import Batch, make_crops
 from napari_ending.core.learning.deep.crops import CropPlanner
 from napari_ending.core.learning.deep.method import Method
@@ -70,8 +73,20 @@ def ms_for_each_image(model, tissue):
             predict_batch(model, paths, Path(folder, name), mpp=0.5, device=gpu)
 
         with mock.patch.object(Detector, "_run_batch", at_once):
-            run("warm-up")
-            return cpu_ms(lambda: run("results")) / IMAGES
+            return min(cpu_ms(partial(run, name)) for name in "abcde") / IMAGES
+
+
+def seconds_to_write(model, tissue):
+    """Classifying and writing 1 mm² of dense tissue, which one thread does beside the GPU."""
+    cached_slide = CachedSlide(open_slide(np.tile(tissue, (3, 3, 1))[:2000, :2000], 0.5))
+    with detecting(model.network, "cpu") as detector, tempfile.TemporaryDirectory() as folder:
+        paths = {kind: Path(folder, f"slide{kind}") for kind in (TABLE, GEOJSON)}
+
+        def write():
+            stream = stream_nuclei(detector, model, cached_slide)
+            write_result_files(stream, paths, cached_slide.slide, model.id)
+
+        return min(cpu_ms(write) for _ in range(5)) / 1000  # The first fills the cache.
 
 
 def ms_for_each_batch(model):
@@ -94,7 +109,7 @@ def ms_for_each_batch(model):
         plans = CropPlanner(patches, model.network.config.mpp, 0).plans(Method().batch)
         with closing(in_processes(make_crops, plans, workers)) as batches:
             take(batches, 2)
-            figures[name] = cpu_ms(lambda b=batches: take(b, BATCHES)) / BATCHES
+            figures[name] = cpu_ms(partial(take, batches, BATCHES)) / BATCHES
     return figures
 
 
@@ -104,5 +119,6 @@ def measure():
     return {
         "ms for each image": ms_for_each_image(model, tissue),
         "ms for a deep step's batch": ms_for_each_batch(model),
+        "s to classify and write 1 mm2": seconds_to_write(model, tissue),
         "eight tiles": eight_tiles(model, tissue),
     }

@@ -202,7 +202,7 @@ def info(
     with running():
         from napari_ending.core.inference.device_choice import choose_device
 
-        model, device = ending.load_model(file), choose_device()
+        model, device = ending.load_model(file), choose_device(warn=False)
     config = model.network.config
     lines = [
         f"Model {model.id}",
@@ -220,6 +220,6 @@ def info(
 def _announced(choice: str) -> "Device":
     from napari_ending.core.inference.device_choice import choose_device
 
-    device = choose_device(choice)
+    device = choose_device(choice, warn=False)
     say(f"Running on the {device}. {device.note}".strip())
     return device

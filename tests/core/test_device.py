@@ -18,6 +18,13 @@ from napari_ending.core.runtime.devices import Device, available_devices
 from tests.helpers import agreement
 
 
+@pytest.fixture(autouse=True)
+def _fresh_advice():
+    nvidia.what_to_install.cache_clear()
+    yield
+    nvidia.what_to_install.cache_clear()
+
+
 @pytest.fixture
 def device():
     """One that counts as a GPU, for work that never touches it."""

@@ -46,6 +46,7 @@ STEM = (40, 3, 4, 4)
 def gpu(request, monkeypatch):
     """Whatever a test does there, it holds the lock and keeps to what Apple's GPUs can do."""
     monkeypatch.setattr(Device, "has_bfloat16", False)
+    monkeypatch.setattr(device_trial, "_errors", {})
     with pretend_gpu(trains=getattr(request, "param", False)) as gpu:
         yield gpu
     assert not gpu.unlocked
@@ -89,7 +90,7 @@ def test_torch_has_every_listed_operator_on_apple_gpus():
     assert [name for name in sorted(OPERATORS) if not runs_on_mps(name)] == []
 
 
-def test_a_gpu_is_tried_once_for_each_version_of_torch(gpu, monkeypatch):
+def test_a_gpu_is_tried_once_for_each_version_of_torch(gpu, monkeypatch, caplog):
     chosen = choose_device()
     assert (str(chosen), chosen.inference_dtype) == ("GPU (Pretend)", torch.float16)
     gpu.fault = dies_at("convolution")
@@ -97,7 +98,9 @@ def test_a_gpu_is_tried_once_for_each_version_of_torch(gpu, monkeypatch):
     monkeypatch.setattr(torch, "__version__", "99.0")
     assert re.match(r"The GPU failed its trial \(CUDA error.*the CPU is used", choose_device().note)
     gpu.fault = None
-    assert choose_device().is_gpu, "an error may pass, so it is not held against the GPU"
+    assert not choose_device().is_gpu and caplog.text.count("failed its trial") == 1
+    device_trial._errors.clear()
+    assert choose_device().is_gpu, "an error may pass, so the next launch tries again"
 
 
 @pytest.mark.parametrize("wrong_in", [[torch.float16], [torch.float16, torch.float32]])

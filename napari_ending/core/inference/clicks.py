@@ -23,6 +23,8 @@ def nuclei_under(
     detector: Detector, cached_slide: CachedSlide, clicks: Floats, progress: Progress = silent
 ) -> tuple[Candidates, NDArray[np.bool_]]:
     """One candidate for each click, and whether it had to be made because none was proposed."""
+    if not len(clicks):
+        return Candidates.none(detector.network.width), np.zeros(0, bool)
     grid = detector.grid(cached_slide.slide)
     reach = outlines.MAX_RADIUS_PX * grid.shrink
     corners = np.array([*itertools.product((-reach, reach), repeat=2)])

@@ -1,5 +1,8 @@
 """The one choice of where computation runs."""
 
+import logging
+from functools import cache
+
 import torch
 
 from napari_ending.core.inference.device_trial import verdict_on
@@ -7,11 +10,28 @@ from napari_ending.core.runtime.devices import CPU, Device, available_devices
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.nvidia import what_to_install
 
+logger = logging.getLogger(__name__)
 
-def choose_device(choice: str | Device = "auto") -> Device:
-    """For "auto", the first GPU that passes its trial, or else the CPU with a note of why."""
+
+def choose_device(choice: str | Device = "auto", warn: bool = True) -> Device:
+    """For "auto", the first GPU that passes its trial, or else the CPU with a note of why.
+
+    The note is also logged, once, unless the caller is to show it and so turns off `warn`.
+    """
     if isinstance(choice, Device):
         return choice
+    device = _named(choice)
+    if warn and device.note:
+        _warn_once(device.note)
+    return device
+
+
+@cache
+def _warn_once(note: str) -> None:
+    logger.warning(note)
+
+
+def _named(choice: str) -> Device:
     name = {"cuda": "cuda:0"}.get(choice.lower(), choice.lower())
     if name == "cpu":
         return Device(CPU)

@@ -38,8 +38,15 @@ class Verdict(BaseModel):
     """What went wrong even in float32, if anything did."""
 
 
+_errors: dict[torch.device, Verdict] = {}
+"""Kept only until the program ends: a card may just be full, or its driver about to be updated."""
+
+
 def verdict_on(gpu: torch.device, retry: bool = False) -> Verdict:
     """From one trial for each GPU and version of torch. With `retry`, a fault is tried again."""
+    if gpu in _errors and not retry:
+        return _errors[gpu]
+    _errors.pop(gpu, None)
     try:
         record = _record_of(gpu)
         with suppress(OSError, ValueError):
@@ -48,8 +55,8 @@ def verdict_on(gpu: torch.device, retry: bool = False) -> Verdict:
                 return earlier
         verdict = _trial(gpu)
     except Exception as error:
-        # Not recorded: the card may only be full or busy, or its driver about to be updated.
-        return Verdict(fault=f"failed its trial ({first_line(error)})")
+        _errors[gpu] = Verdict(fault=f"failed its trial ({first_line(error)})")
+        return _errors[gpu]
     with suppress(OSError), replacing(record) as scratch:
         scratch.write_text(verdict.model_dump_json(), encoding="utf-8")
     return verdict

@@ -43,7 +43,7 @@ def describe(
     for rows in table.split(counts):
         xy, radii, prototypes, is_wanted, _ = rows.split([field.shape[1] for field in fields], 1)
         wanted = is_wanted[:, 0].bool()
-        context = context_of(xy, prototypes, wanted).half()
+        context = context_of(xy, prototypes, wanted)
         described.append(Described(xy[wanted], radii[wanted], prototypes[wanted].half(), context))
     return described
 

@@ -6,6 +6,7 @@ Only the standard library is imported, since `scripts/run.py` asks before anythi
 import os
 import subprocess
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,6 +59,7 @@ def find_card() -> Card | None:
     return None
 
 
+@cache
 def what_to_install(torch_cuda: str | None) -> str:
     """Advice for when torch, built for that version of CUDA or for none, can use no NVIDIA card.
 

@@ -24,7 +24,7 @@ class Jobs:
         self, post: Post, on_error: Callable[[Exception], None], network: Callable[[], Network]
     ) -> None:
         self.post, self._on_error, self._network = post, on_error, network
-        self.device = choose_device()
+        self.device = choose_device(warn=False)
         self._detector: Detector | None = None
         self._lanes: list[Lane] = []
         self.task = self.lane()
@@ -68,7 +68,7 @@ class Jobs:
             raise EndingError("Wait for the work in hand to finish, or cancel it.")
 
     def use_device(self, name: str) -> None:
-        self.device, self._detector = choose_device(name), None
+        self.device, self._detector = choose_device(name, warn=False), None
         self.device_changed.emit()
 
     def cancel_all(self) -> None:
