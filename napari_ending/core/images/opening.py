@@ -12,8 +12,6 @@ from napari_ending.core.runtime.errors import EndingError
 ImageLike = str | Path | Slide | Any
 """A file, an open slide, or a (rows, columns, RGB) array."""
 
-_SAMPLES = samples.NEST.resolve(), samples.STROMA.resolve()
-
 
 def open_slide(image: ImageLike, mpp: float | None = None) -> Slide:
     """`mpp`, in µm per pixel, overrides what the file records."""
@@ -33,7 +31,7 @@ def _open_file(path: Path) -> Slide:
         raise
     except Exception as error:  # Each decoder raises its own kinds for a damaged file.
         raise EndingError(f"{path} cannot be read as an image: {error}") from error
-    is_sample = path.resolve() in _SAMPLES
+    is_sample = path.resolve() in (samples.NEST.resolve(), samples.STROMA.resolve())
     return replace(slide, pixel_size=samples.PIXEL_SIZE) if is_sample else slide
 
 
