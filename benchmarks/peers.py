@@ -56,7 +56,8 @@ class Forest:
             (found,) = scoring.predictions(self._outliner, [image])
             xy, radii = (torch.tensor(a * found.mpp / MPP).float() for a in (found.xy, found.radii))
             rgb = torch.from_numpy(pixels(slide))[None].float()
-            self._measured[slide] = found, measure(rgb, Proposals(xy, radii, xy, xy)).numpy()
+            proposals = Proposals(xy, radii, xy, xy, image=torch.zeros(len(xy), dtype=torch.long))
+            self._measured[slide] = found, measure(rgb, proposals).numpy()
         return self._measured[slide]
 
 
