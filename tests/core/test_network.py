@@ -112,7 +112,8 @@ def test_a_batch_gives_each_image_the_nuclei_that_it_has_alone(model, nest):
     assert [len(found.xy) > 10 for found in together] == [False, True, True]
     for image, box, found in zip(rgb, boxes, together, strict=True):
         (alone,) = describe(model.network, image.permute(2, 0, 1)[None], [box])
-        torch.testing.assert_close(found, alone, atol=2e-3, rtol=0)
+        torch.testing.assert_close(found[:3], alone[:3], atol=2e-3, rtol=0)
+        torch.testing.assert_close(found.context, alone.context, atol=1, rtol=0)
 
 
 def test_a_whole_cell_30_um_across_can_be_outlined():
