@@ -55,8 +55,7 @@ class SimulatedUser:
                 may_ask = self._is_open[index][truth]
                 parts.append(found[guess[may_ask]])
                 places += [(index, row) for row in truth[may_ask]]
-        image_of = np.array(places)[:, 0]
-        for asked in questions(model, Candidates.joined(parts), image_of, count):
+        for asked in questions(model, Candidates.joined(parts), count):
             self._label(*places[asked], source=Source.ANSWER)
         return self
 

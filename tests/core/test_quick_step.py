@@ -250,13 +250,12 @@ def test_renaming_changes_only_the_name(taught, patch):
         ending.restyle_class(taught, "lymphocyte", new_name="Stromal")
 
 
-def test_questions_are_doubtful_distinct_and_spread_over_images(tissue, taught):
-    image = np.arange(len(tissue.found)) % 5
-    rows = choices.questions(taught, tissue.found, image, 20)
+def test_questions_are_doubtful_and_distinct(tissue, taught):
+    rows = choices.questions(taught, tissue.found, 20)
     p = taught.heads.probabilities(tissue.found)[:, taught.channel_of("lymphocyte")].numpy()
     assert len(set(rows)) == 20
-    assert set(image[rows]) == set(range(5))
     assert np.median(np.abs(p[rows] - 0.5)) < np.percentile(np.abs(p - 0.5), 10)
+    assert sorted(choices.questions(taught, tissue.found[rows[:3]], 20)) == [0, 1, 2]
 
 
 def test_one_example_finds_more_like_it(tissue, model):

@@ -51,9 +51,7 @@ class Asking:
 
         def choose(material: _Choices, progress: Progress) -> QuestionSet:
             focus = channel_by_key(material.model.classes).get(active)
-            rows = choices.questions(
-                material.model, material.pool.candidates, material.pool.image, _QUESTIONS, focus
-            )
+            rows = choices.questions(material.model, material.pool.candidates, _QUESTIONS, focus)
             return QuestionSet("What are these?", material.questions(rows), refresh=self.questions)
 
         self._ask(choose)

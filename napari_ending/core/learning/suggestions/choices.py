@@ -15,14 +15,16 @@ from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNKNOWN,
 
 Rows = NDArray[np.integer]
 
-_SHORTLIST = 3
+_SHORTLIST = 30
+"""Doubtful nuclei that are considered, for each question."""
+_ANSWER_SHARPNESS = 5.0
+"""How quickly the use of an answer fades, as other nuclei look less like its own."""
 _TAUGHT_SHARE = 0.9
-_SAME_IMAGE_PENALTY = 0.03
 _MIN_GROUP = 8
 
 
-def questions(model: Model, pool: Seen, image: Rows, count: int, focus: int | None = None) -> Rows:
-    """The nuclei whose labels would teach most: doubtful, varied, and spread over images.
+def questions(model: Model, pool: Seen, count: int, focus: int | None = None) -> Rows:
+    """The nuclei whose labels would teach most: doubtful, and like many other doubtful ones.
 
     Most lie on the border of the class whose channel is `focus`, by default the newest.
     """
@@ -30,20 +32,27 @@ def questions(model: Model, pool: Seen, image: Rows, count: int, focus: int | No
         focus = int(model.heads.taught_channel.max())
     inputs = model.heads.inputs(pool)
     p = model.heads.probabilities(inputs)
-    best = p.topk(2).values
-    doubts = [(best[:, 0] - best[:, 1]) + p[:, BACKGROUND]]
+    chosen: list[int] = []
     if focus is not None:
-        doubts.insert(0, p[:, model.tree.kind_of[:, focus]].sum(1).logit(1e-6).abs())
-    vectors, chosen = inputs.look, list[int]()
-    quotas = [round(count * _TAUGHT_SHARE), count][-len(doubts) :]
-    for doubt, quota in zip(doubts, quotas, strict=True):
-        shortlist = doubt.argsort()[: _SHORTLIST * quota].tolist()
-        shortlist = [row for row in shortlist if row not in chosen]
-        while shortlist and len(chosen) < quota:
-            likeness = F.pad(vectors[shortlist] @ vectors[chosen].T, (1, 0)).amax(1)
-            crowding = torch.from_numpy(image[shortlist, None] == image[chosen]).sum(1)
-            chosen.append(shortlist.pop(int((likeness + _SAME_IMAGE_PENALTY * crowding).argmin())))
-    return np.array(chosen, int)
+        in_focus = p[:, model.tree.kind_of[:, focus]].sum(1)
+        chosen = _most_telling(inputs.look, in_focus * (1 - in_focus), round(count * _TAUGHT_SHARE))
+    best, second = p.topk(2).values.T
+    doubt = best * second * (1 - p[:, BACKGROUND])
+    doubt[chosen] = 0
+    return np.array(chosen + _most_telling(inputs.look, doubt, count - len(chosen)), int)
+
+
+def _most_telling(look: Tensor, doubt: Tensor, count: int) -> list[int]:
+    """One at a time, the doubtful nucleus that would settle most of the doubt that remains."""
+    rows = doubt.argsort(descending=True)[: min(_SHORTLIST * count, int((doubt > 0).sum()))]
+    reach = (_ANSWER_SHARPNESS * (look[rows] @ look[rows].T - 1)).exp()
+    settled, chosen = torch.zeros(len(rows)), list[int]()
+    for _ in range(min(count, len(rows))):
+        gain = doubt[rows] * ((reach - settled).clamp(min=0) @ doubt[rows])
+        gain[chosen] = -1
+        chosen.append(int(gain.argmax()))
+        settled = settled.maximum(reach[chosen[-1]])
+    return rows[chosen].tolist()
 
 
 def most_alike(examples: Seen, pool: Seen, count: int) -> Rows:
