@@ -145,24 +145,24 @@ def test_an_import_cancelled_too_late_is_shown_and_can_be_undone(user, qtbot, ti
 def test_a_class_clicked_on_an_old_one_is_offered_and_learnt_as_its_subtype(
     user, tile, clicks, monkeypatch
 ):
-    panel = user.widget.classes
+    panel, offer = user.widget.classes, user.widget.subtype_offer.accept
     user.open(tile)
     user.add_class("lymphocyte")
-    assert not panel.offer.isVisible()
+    assert not offer.isVisible()
     for x, y, _ in clicks[:12]:
         user.click(x, y)
     user.settle()
-    assert panel.offer.text() == "Add lymphocyte as a subtype of inflammatory"
+    assert offer.text() == "Add lymphocyte as a subtype of inflammatory"
     user.press(user.widget.learning.learn)
     assert user.widget.changes.forgetting.text().startswith("Lost on reference tissue: epithelial")
 
-    user.press(panel.offer)
+    user.press(offer)
     assert (
         user.project.model.class_names[-1]
         == "inflammatory: lymphocyte"
         == user.app.labelling.active
     )
-    assert not user.project.has_unlearnt_labels and not panel.offer.isVisible()
+    assert not user.project.has_unlearnt_labels and not offer.isVisible()
     monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: ("fibroblast", True))
     user.trigger(panel.menu_for(user.project.classes[2]), "Add a subtype")
     rows = [panel.list.topLevelItem(row) for row in range(1, 5)]

@@ -3,7 +3,7 @@
 from functools import partial
 
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QHeaderView, QLineEdit, QMenu, QSizePolicy, QTreeWidget, QTreeWidgetItem
+from qtpy.QtWidgets import QHeaderView, QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem
 
 from napari_ending.core.nuclei.channels import BACKGROUND, UNSEEN
 from napari_ending.core.nuclei.class_tree import SEPARATOR, is_kind_of, tree_of
@@ -55,16 +55,6 @@ class ClassesPanel(Panel):
         self.list.customContextMenuRequested.connect(self._show_menu)
         self.list.itemPressed.connect(self._choose)
         self.column.addWidget(self.list)
-        self.offer = self.button(
-            "",
-            "Most of this class's labels are on nuclei of that one.\nA subtype divides its parent, "
-            "and leaves the parent's total alone.",
-            self._accept_offer,
-        )
-        self.offer.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        self.column.addWidget(self.offer)
-        app.advice.changed.connect(self._show_offer)
-        self._show_offer()
 
         for signal in (
             app.opened.classes_changed,
@@ -109,18 +99,6 @@ class ClassesPanel(Panel):
 
     def _add_subtype(self, parent: NucleusClass, name: str) -> None:
         self.app.labelling.add_class(f"{parent.name}{SEPARATOR}{checked_name(name)}")
-
-    def _accept_offer(self) -> None:
-        if offer := self.app.advice.subtype_offer:
-            self.app.make_subtype(*offer)
-
-    def _show_offer(self) -> None:
-        offer = self.app.advice.subtype_offer
-        self.offer.setVisible(offer is not None)
-        if offer:
-            self.offer.setText(
-                f"Add {offer.name} as a subtype of {offer.parent}".replace("&", "&&")
-            )
 
     def _remove(self, chosen: NucleusClass) -> None:
         self.app.history.retire_class(chosen)

@@ -28,6 +28,7 @@ from napari_ending.plugin.widgets.learning import LearningPanel
 from napari_ending.plugin.widgets.parts import Panel, main_window
 from napari_ending.plugin.widgets.project_bar import ProjectBar
 from napari_ending.plugin.widgets.scores import ScoresTab
+from napari_ending.plugin.widgets.subtype_offer import SubtypeOfferPanel
 
 _WIDTH_PX = 340
 
@@ -98,6 +99,8 @@ class EndingWidget(QScrollArea):
         self.body.column.setContentsMargins(4, 2, 4, 2)
         for panel in (self.project, self.banner, self.images, self.classes, self.learning):
             self.body.column.addWidget(panel)
+        self.subtype_offer = SubtypeOfferPanel(app)  # Below Learn, which must not move.
+        self.body.column.addWidget(self.subtype_offer)
         self.deep = DeepPage(app, self.canvas.regions.start_drawing)
         for page in (self.tabs, self.deep):
             self.body.column.addWidget(page, 1)
