@@ -28,9 +28,13 @@ class SimulatedUser:
         self.is_hidden = [self._random.random(len(image.xy)) < hidden for image in images]
         self._is_open = [~is_hidden for is_hidden in self.is_hidden]
 
-    def click(self, name, count, wrong=0):
+    def click(self, name, count, wrong=0, one_image=False):
         """`wrong` of the clicks land on nuclei of other classes."""
-        self._label_some([classes == name for classes in self._classes], count - wrong, name)
+        members = [classes == name for classes in self._classes]
+        if one_image:
+            chosen = self._random.choice([i for i, own in enumerate(members) if own.sum() >= 100])
+            members = [own & (index == chosen) for index, own in enumerate(members)]
+        self._label_some(members, count - wrong, name)
         self._label_some([classes != name for classes in self._classes], wrong, name)
         return self
 

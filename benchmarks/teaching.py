@@ -81,15 +81,27 @@ def common(model, clicks=20, wrong=0, one_tile=False, draws=DRAWS):
     """Spindle nuclei, taught on CoNSeP's training split and scored on its test split."""
     rows, test = [], load("consep/test")
     for seed in draws:
-        images = load("consep/train")
-        if one_tile:
-            rich = [i for i in images if (i.classes(CONSEP3) == "spindle").sum() >= 100]
-            images = [rich[np.random.default_rng(seed).integers(len(rich))]]
-        taught = SimulatedUser(images, CONSEP3, seed).click("spindle", clicks, wrong).teach(model)
+        user = SimulatedUser(load("consep/train"), CONSEP3, seed)
+        taught = user.click("spindle", clicks, wrong, one_tile).teach(model, only_labelled=one_tile)
         results = scoring.predictions(taught, test)
         dice = scoring.class_dice(test, results, CONSEP3)
         error = scoring.calibration_error(test, results, CONSEP3, only="spindle")
         rows.append({**dice, "mean_dice": fmean(dice.values()), "spindle_calibration_error": error})
+    return mean(rows)
+
+
+def muscle_from_one_tile(model, name):
+    """All the clicks on one tile, and no other tile given. It is scored on other patients."""
+    rename, rows = BASE | {"muscle": name}, []
+    for seed in DRAWS:
+        user = SimulatedUser(load("consep/train"), rename, seed).click(name, 20, one_image=True)
+        taught = user.teach(model, only_labelled=True)
+        rows.append(
+            {
+                "f1": class_f1(taught, "consep/test", rename)[name],
+                "taken": share_called(taught, name),
+            }
+        )
     return mean(rows)
 
 
@@ -186,6 +198,8 @@ if __name__ == "__main__":
         "rare, 5 clicks": partial(rare, bundled, clicks=5),
         "common, 2 wrong clicks": partial(common, no_spindle(), wrong=2),
         "common, one tile": partial(common, no_spindle(), one_tile=True),
+        "muscle, one tile": partial(muscle_from_one_tile, bundled, "muscle"),
+        "muscle as a subtype, one tile": partial(muscle_from_one_tile, bundled, "stromal: muscle"),
         "five in a row": partial(five_in_a_row, bundled),
     }.items():
         if name not in recorded("teaching"):

@@ -17,21 +17,27 @@ from napari_ending.core.learning.quick.settings import DEFAULTS
 from napari_ending.core.nuclei.classified import Nuclei
 
 DRAWS = range(6)
-# For each class: its names in the data, and whether the model gets only the clicked tiles.
+FIBROBLAST, MUSCLE, ROUND = "stromal: fibroblast", "stromal: muscle", "inflammatory: round"
+# For each task: the class, the data's names, and which tiles the model is given.
 COLON_TASKS = {
-    "muscle": (BASE | {"muscle": "muscle"}, False),
-    "healthy": (BASE | {"healthy epithelial": "healthy"}, True),
-    "debris": (BASE | {"miscellaneous": "debris"}, True),
-    "stromal: muscle": (BASE | {"muscle": "stromal: muscle"}, False),
-    "spindle": (CONSEP3, False),
+    "muscle": ("muscle", BASE | {"muscle": "muscle"}, "all"),
+    "healthy": ("healthy", BASE | {"healthy epithelial": "healthy"}, "clicked"),
+    "debris": ("debris", BASE | {"miscellaneous": "debris"}, "clicked"),
+    "spindle": ("spindle", CONSEP3, "all"),
+    "spindle, one tile": ("spindle", CONSEP3, "one"),
+    "rare subtype": (MUSCLE, BASE | {"muscle": MUSCLE}, "all"),
+    "rare subtype, one tile": (MUSCLE, BASE | {"muscle": MUSCLE}, "one"),
+    "subtype that is all of its parent": (ROUND, BASE | {"inflammatory": ROUND}, "all"),
+    "common subtype": (FIBROBLAST, BASE | {"fibroblast": FIBROBLAST}, "all"),
 }
 
 
 @cache
-def taught_in_colon(name, seed):
-    rename, only_labelled = COLON_TASKS[name]
-    user = SimulatedUser(load("consep/train"), rename, seed, hidden=0.5).click(name, 20)
-    return user, user.teach(no_spindle() if name == "spindle" else load_model(), only_labelled)
+def taught_in_colon(task, seed):
+    name, rename, tiles = COLON_TASKS[task]
+    user = SimulatedUser(load("consep/train"), rename, seed, hidden=0.5)
+    user.click(name, 20, one_image=tiles == "one")
+    return user, user.teach(no_spindle() if name == "spindle" else load_model(), tiles != "all")
 
 
 @cache
@@ -48,10 +54,10 @@ def one_draw(settings, seed):
         return (Nuclei.joined(scoring.predictions(model, images)).classes == "mitosis").mean()
 
     figures = {}
-    for name, (rename, _) in COLON_TASKS.items():
-        user, taught = taught_in_colon(name, seed)
+    for task, (name, rename, _) in COLON_TASKS.items():
+        user, taught = taught_in_colon(task, seed)
         results = scoring.predictions(refitted(taught), user.images)
-        figures[f"{name} F1"] = scoring.f1_on_hidden(user, results, rename, name)
+        figures[f"{task} F1"] = scoring.f1_on_hidden(user, results, rename, name)
     taught, crops = refitted(taught_mitosis(seed)), load("mitosis/fold_a")[1::2]
     calls = map(scoring.calls_of_true_nuclei, crops, scoring.predictions(taught, crops))
     figures["mitosis recall"] = fmean(call[0] == "mitosis" for call in calls)

@@ -33,7 +33,7 @@ Mpp = Annotated[float | None, Option(help="Pixel size in µm. It overrides what 
 DeviceName = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 
 _LABELS_HELP = "A folder of NAME.csv (x, y, class), NAME.geojson or NAME.xml files."
-_COMPLETE_HELP = "In the images with labels, every nucleus of the labelled classes has one."
+_COMPLETE_HELP = "In the images with labels, every nucleus of the classes being taught has one."
 
 
 @app.command()

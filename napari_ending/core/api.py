@@ -71,7 +71,7 @@ def learn(
             label file, or `(x, y, class)` clicks in full-resolution pixels.
         deep: Train the whole network and its outlines, rather than only the heads.
         minutes: The time budget of a deep step.
-        fully_labelled: In each image with labels, every nucleus of a labelled class has one.
+        fully_labelled: In each image with labels, every nucleus of a class being taught has one.
         mpp: The pixel size in µm. It overrides the file's, and is needed where there is none.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         progress: Called with a description and a fraction. Raise `Cancelled` in it to stop.
@@ -80,7 +80,9 @@ def learn(
         >>> clicks = [(412.5, 310.0, "inflammatory: neutrophil"), (96.0, 722.5, "stromal")]
         >>> taught = learn(load_model(), "tile.png", clicks, mpp=0.25)
     """
-    labelled_images = read_labelled_images(images, labels, mpp, progress, fully_labelled)
+    labelled_images = read_labelled_images(
+        images, labels, mpp, progress, fully_labelled, model.base_classes
+    )
     with detecting(model.network, device) as detector:
         if deep:
             return deep_step(detector, model, labelled_images, minutes=minutes, progress=progress)

@@ -359,3 +359,10 @@ def test_a_fully_labelled_region_keeps_its_classes_through_renames_and_merges(pr
     assert project.regions.on(1)[0].classes == {"T cell"}
     project.retire_class(project.classes[3], into=project.classes[2])
     assert not project.regions.on(1)[0].classes, "the merged class has members without labels"
+
+
+def test_merging_a_corrected_base_class_leaves_its_corrections_to_be_learnt(project):
+    project.add_labels(1, [Label(*project.labels.on(1)[0][:2], "epithelial")])
+    step(project)
+    project.retire_class(project.classes[0], into=project.classes[1])
+    assert project.has_unlearnt_labels

@@ -125,3 +125,13 @@ def test_a_label_export_replaces_only_its_own_unedited_files(project, model, til
     project.add_labels(1, [], replacing=[label.id for label in project.labels.on(1)])
     assert export_labels(project.snapshot(), out) == 0
     assert not path.exists()
+
+
+def test_a_region_whose_class_is_gone_is_not_exported(project, tile, tmp_path):
+    project.add_class("gone")
+    project.regions.edit(
+        1, [Region(FULLY_LABELLED, shapely.box(0, 0, 99, 99), frozenset(["gone"]))]
+    )
+    project.retire_class(project.classes[-1])
+    export_labels(project.snapshot(), tmp_path)
+    assert not read_labelled_images(tile, tmp_path / "labels", 0.5)[0].fully_labelled

@@ -323,3 +323,24 @@ def test_scores_honour_a_fully_labelled_region(tissue, two_class_model):
         return (hold_out(taught, features).channel == taught.channel_of("lymphocyte")).mean()
 
     assert held_out_recall([everywhere("lymphocyte")]) < 0.3 < 0.7 < held_out_recall([])
+
+
+def test_labels_over_the_limit_do_not_count_against_their_class(
+    tissue, two_class_model, monkeypatch
+):
+    monkeypatch.setattr("napari_ending.core.model.memory.LABELS_PER_CLASS", 300)
+    rows = tissue.some("inflammatory", 2000)
+    taught = tissue.teach(two_class_model, {"lymphocyte": rows}, [everywhere("lymphocyte")])
+    later = tissue.teach(taught, {"stromal": tissue.some("epithelial", 1)})
+    for model in (taught, later):
+        assert (tissue.calls(model)[rows] == "lymphocyte").mean() > 0.9
+
+
+def test_a_few_corrections_do_not_make_a_base_class_fully_labelled(
+    model, patch, patch_nuclei, clicks
+):
+    tumour = patch_nuclei.xy[patch_nuclei.classes == "epithelial"]
+    labels = [*((x, y, "large") for x, y in tumour), (*clicks[0][:2], "inflammatory")]
+    taught = ending.learn(model, patch, labels, mpp=0.5, fully_labelled=True)
+    after = ending.predict(taught, patch, mpp=0.5).counts["inflammatory"]
+    assert after == pytest.approx(patch_nuclei.counts["inflammatory"], rel=0.05)

@@ -128,7 +128,7 @@ def test_a_project_is_copied_and_then_has_the_tables_of_a_new_one(old_project, m
 
     before = dump(old_project / "project.sqlite")
     with closing(Project(old_project)) as project:
-        assert project.regions.on(1)[0].classes == {"epithelial", "fibroblast", "lymphocyte"}
+        assert project.regions.on(1)[0].classes == {"fibroblast", "lymphocyte"}
     Project(tmp_path / "new", model).close()
     assert dump(old_project / "project.format-1.sqlite") == before
     assert columns(old_project) == columns(tmp_path / "new")
@@ -198,3 +198,11 @@ def test_a_new_field_changes_no_id(model):
     config = model.network.config
     assert Later(**dict(config)).identity == config.identity
     assert Later(**dict(config), mask_width=16).identity != config.identity
+
+
+def test_a_project_exports_the_heads_that_it_had_until_it_learns_again(old_project):
+    with closing(Project(old_project)) as project:
+        gone = project.labels.on(1)[0].id
+        project.add_labels(1, [], replacing=[gone])
+        exported = project.snapshot().exportable_model()
+        assert exported.id == project.model.id and gone not in exported.memory.label_id

@@ -2,8 +2,11 @@ import json
 
 import numpy as np
 import pytest
+import shapely
 
 import napari_ending as ending
+from napari_ending.core.nuclei.classes import NucleusClass
+from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
 from tests.cli.test_commands import run
 from tests.helpers import read_csv
 
@@ -82,3 +85,19 @@ def test_subtypes_follow_a_rename_and_give_their_nuclei_back(tissue, divided):
     calls = tissue.calls(divided)
     whole = ending.merge_classes(ending.remove_class(divided, SMALL), LARGE, "inflammatory")
     assert np.array_equal(tissue.calls(whole), [name.split(":")[0] for name in calls])
+
+
+def test_a_parents_label_in_a_region_complete_for_the_subtype_rules_it_out(tissue, model, by_size):
+    region = Region(FULLY_LABELLED, shapely.box(0, 0, 750, 750), frozenset([LARGE]))
+    labels = {LARGE: by_size[-100:], "inflammatory": by_size[:-100]}
+    assert (
+        tissue.calls(tissue.teach(model, labels, [region]))[by_size[:-100]] == LARGE
+    ).mean() < 0.02
+
+
+def test_a_parent_without_labels_of_its_own_is_learnt_from_its_subtypes(tissue, two_class_model):
+    labels = {" ROUND ：small": tissue.some("inflammatory", 20)}
+    parent = NucleusClass(name="round", colour="#123456")
+    taught = tissue.teach(two_class_model, labels, new_classes=[parent])
+    assert taught.class_names[2:] == ["round", "round: small"]
+    assert (tissue.calls(taught) == "round: small").sum() > 200

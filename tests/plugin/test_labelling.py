@@ -163,6 +163,9 @@ def test_a_class_clicked_on_an_old_one_is_offered_and_learnt_as_its_subtype(
         == user.app.labelling.active
     )
     assert not user.project.has_unlearnt_labels and not offer.isVisible()
+    user.key(Qt.Key.Key_2)
+    user.click(*clicks[0][:2])
+    assert 'such as "inflammatory: other"' in user.notice
     monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: ("fibroblast", True))
     user.trigger(panel.menu_for(user.project.classes[2]), "Add a subtype")
     rows = [panel.list.topLevelItem(row) for row in range(1, 5)]

@@ -34,10 +34,10 @@ class LabelledImage(NamedTuple):
     def slide(self) -> Slide:
         return self.cached_slide.slide
 
-    def completed(self, names: Iterable[str]) -> "LabelledImage":
+    def completed(self, names: Iterable[str] = ()) -> "LabelledImage":
         """The same, with the whole image marked as fully labelled for these classes."""
-        whole = Region(FULLY_LABELLED, shapely.box(0, 0, *self.slide.size))
-        return self._replace(fully_labelled=[*self.fully_labelled, whole.or_complete_for(names)])
+        whole = Region(FULLY_LABELLED, shapely.box(0, 0, *self.slide.size), frozenset(names))
+        return self._replace(fully_labelled=[*self.fully_labelled, whole])
 
     def regions_complete_for(self, names: Iterable[str]) -> list[Region]:
         """The fully labelled regions that speak for every one of these classes."""
@@ -51,8 +51,9 @@ def read_labelled_images(
     mpp: float | None,
     progress: Progress = silent,
     fully_labelled: bool = False,
+    base_classes: Sequence[str] = (),
 ) -> list[LabelledImage]:
-    """With `fully_labelled`, each image that has labels is complete for every labelled class."""
+    """With `fully_labelled`, each image that has labels is complete for the taught classes."""
     paths = [images] if isinstance(images, str | Path) else images
     sources: list[ImageLike] = (
         [*find_images(paths)] if isinstance(paths, list | tuple) else [images]
@@ -69,9 +70,10 @@ def read_labelled_images(
     names = {label.name for image in read for label in image.labels}
     result = []
     for image in read:
-        regions = [region.or_complete_for(names) for region in image.fully_labelled]
-        image = image._replace(fully_labelled=regions)
-        result.append(image.completed(names) if fully_labelled and image.labels else image)
+        if fully_labelled and image.labels:
+            image = image.completed()
+        regions = [region.or_complete_for(names, base_classes) for region in image.fully_labelled]
+        result.append(image._replace(fully_labelled=[r for r in regions if r.classes]))
     return result
 
 

@@ -20,6 +20,8 @@ def restyle_class(
 ) -> Model:
     """A model in which the class has another name, colour or both. Its subtypes follow a new name.
 
+    No call changes. A class that is renamed as a subtype is fitted as one at the next `learn`.
+
     Example:
         >>> restyle_class(model, "stromal", new_name="fibroblast", colour="#00b578")
     """
@@ -44,6 +46,8 @@ def restyle_class(
 
 def merge_classes(model: Model, name: str, into: str) -> Model:
     """A model in which everything that was called `name` is called `into`.
+
+    If both are base classes, the corrections of `name` take effect again at the next `learn`.
 
     Example:
         >>> merge_classes(taught, "inflammatory: neutrophil", "inflammatory")

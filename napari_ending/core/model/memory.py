@@ -5,6 +5,7 @@ tissue from inside and outside those. Heads are fitted to the memory and the ref
 So a model can be extended without its slides, and a label's influence ends when its entry goes.
 """
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -80,12 +81,14 @@ class Memory(Located):
         return self[self.source == Source.TISSUE]
 
     @property
-    def unlabelled(self) -> "Memory":
-        """Each sampled nucleus once, less those that have a label."""
-        rest = self[~self.is_label]
-        itself, labelled = same_nucleus(rest, rest), same_nucleus(self.labelled, rest)
+    def sampled(self) -> "Memory":
+        """Each sampled nucleus once, with the channel of its label if it has one."""
+        rest, labelled = self[~self.is_label], self.labelled
+        itself, under_label = same_nucleus(rest, rest), same_nucleus(labelled, rest)
+        channel = np.full(len(rest), UNKNOWN)
+        channel[under_label[under_label >= 0]] = labelled.channel[under_label >= 0]
         _, first = np.unique(itself, return_index=True)
-        return rest[first[~np.isin(itself[first], labelled)]]
+        return replace(rest, channel=channel[itself])[first]
 
     def ruled_out_of(self, channel: int) -> NDArray[np.bool_]:
         """Whether each row lies where every nucleus of that class has a label."""
@@ -117,6 +120,15 @@ class Memory(Located):
         for channel in np.unique(labelled.channel):
             own = strongest_first[labelled.channel[strongest_first] == channel]
             is_kept[own[LABELS_PER_CLASS:]] = False
-        in_regions = lowest_ranked(self[self.source == Source.REGION], REGION_SAMPLE)
-        tissue = lowest_ranked(self.tissue, TISSUE_SAMPLE)
+        # Without their labels, these would count against their own class.
+        rest = self[~self.is_label]
+        rest = rest[same_nucleus(rest, labelled[~is_kept]) < 0]
+        in_regions = lowest_ranked(rest[rest.source == Source.REGION], REGION_SAMPLE)
+        tissue = lowest_ranked(rest.tissue, TISSUE_SAMPLE)
         return Memory.joined([labelled[is_kept], tissue, in_regions])
+
+    @property
+    def images_with_surplus_labels(self) -> set[int]:
+        """Those with a fully labelled region whose class may have more labels than are kept."""
+        counts = Counter(self.labelled.channel.tolist())
+        return {r.image for r in self.regions if counts[r.channel] >= LABELS_PER_CLASS}

@@ -10,6 +10,7 @@ from napari_ending.core.model.heads import Heads
 from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.reference import Reference
 from napari_ending.core.network.network import Network
+from napari_ending.core.nuclei.channels import FIRST_CLASS
 from napari_ending.core.nuclei.class_tree import ClassTree, tree_of
 from napari_ending.core.nuclei.classes import RESERVED, NucleusClass, channel_by_key, class_key
 from napari_ending.core.nuclei.places import Places
@@ -61,6 +62,11 @@ class Model:
     def channels(self) -> tuple[NucleusClass, ...]:
         """What each of the heads' channels stands for."""
         return (*RESERVED, *self.classes)
+
+    @property
+    def base_classes(self) -> list[str]:
+        """The names of the classes that came from base training."""
+        return [self.channels[c].name for c in self.heads.first_channel.unique()[FIRST_CLASS:]]
 
     @property
     def tree(self) -> ClassTree:

@@ -50,7 +50,7 @@ RESERVED = (
 def tidy(name: str) -> str:
     """Single spaces, and QuPath's spelling of a derived class: "Tumor: Positive"."""
     name = re.sub(r"[\x00-\x1f\x7f\u200b\ufeff]", " ", unicodedata.normalize("NFC", name))
-    parts = (" ".join(part.split()) for part in name.split(":"))
+    parts = (" ".join(part.split()) for part in re.split("[:：]", name))
     return ": ".join(filter(None, parts))
 
 
@@ -83,5 +83,14 @@ def with_classes(classes: Sequence[NucleusClass], names: Iterable[str]) -> tuple
         if len(extended) == MAX_CLASSES:
             raise EndingError(f'A model holds {MAX_CLASSES} classes at most; "{name}" is one more.')
         colour = min(_PALETTE, key=[c.colour for c in extended].count)
-        extended.append(NucleusClass(name=checked_name(name), colour=colour))
+        extended.append(
+            NucleusClass(name=_under_parent(checked_name(name), extended), colour=colour)
+        )
     return tuple(extended)
+
+
+def _under_parent(name: str, classes: Sequence[NucleusClass]) -> str:
+    """A subtype's name begins with its parent's, as the parent spells it."""
+    parent, _, own = name.rpartition(": ")
+    spellings = [c.name for c in classes if class_key(c.name) == class_key(parent)]
+    return f"{spellings[0]}: {own}" if spellings else name

@@ -35,11 +35,19 @@ class Region:
     def is_fully_labelled(self) -> bool:
         return class_key(self.name) == FULLY_LABELLED
 
-    def or_complete_for(self, names: Iterable[str]) -> "Region":
-        """A fully labelled region that names no classes of its own takes these."""
-        if self.is_fully_labelled and not self.classes:
-            return replace(self, classes=frozenset(names) - {NOT_A_NUCLEUS, UNCLASSIFIED})
-        return self
+    def or_complete_for(
+        self, labelled: Iterable[str], base_classes: Iterable[str] = ()
+    ) -> "Region":
+        """A fully labelled region that names no classes takes those that are being taught.
+
+        A few corrections do not make a base class fully labelled, so it has to be named.
+        """
+        if not self.is_fully_labelled or self.classes:
+            return self
+        old = {NOT_A_NUCLEUS, UNCLASSIFIED, *map(class_key, base_classes)}
+        return replace(
+            self, classes=frozenset(name for name in labelled if class_key(name) not in old)
+        )
 
     def holds(self, xy: Floats) -> NDArray[np.bool_]:
         shapely.prepare(self.shape)

@@ -78,7 +78,9 @@ def _store_regions(
     """Returns those that were not there. One that names no classes takes the `labelled` ones."""
     present, added = set(project.regions.on(image)), []
     for region in regions:
-        region = region.or_complete_for(labelled or project.labels.tally())
+        region = region.or_complete_for(
+            labelled or project.labels.tally(), project.model.base_classes
+        )
         classes = frozenset(project.add_class(name).name for name in region.classes)
         if (region := replace(region, classes=classes)) not in present:
             added.append(region)

@@ -25,7 +25,7 @@ def export_labels(snapshot: Snapshot, folder: Path, progress: Progress = silent)
     labels = {entry: by_people(own) for entry, own in snapshot.labels.items()}
     contents = {folder / _MODEL: model_as_bytes(snapshot.exportable_model())}
     for entry in track(labels, "Writing labels", progress):
-        complete = [region for region in snapshot.regions[entry] if region.is_fully_labelled]
+        complete = [region for region in snapshot.regions[entry] if region.classes]
         if labels[entry] or complete:
             classes, origin = [*RESERVED, *snapshot.classes], _origin(snapshot, entry)
             path = folder / _LABELS / f"{snapshot.file_names[entry]}.geojson"

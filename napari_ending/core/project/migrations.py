@@ -4,11 +4,14 @@ The models in a project's versions stay as they were stored. Each has a format o
 migrated as it is read.
 """
 
+import json
+
+import safetensors.numpy
+
 from napari_ending.core.project.database import Database
 from napari_ending.core.runtime.files import replacing
 
-# A fully labelled region of format 1 spoke for whichever classes had labels.
-_FROM_FORMAT_1 = """
+_TABLES_OF_FORMAT_2 = """
 ALTER TABLE regions RENAME TO old_regions;
 CREATE TABLE regions (
     serial INTEGER PRIMARY KEY, id INTEGER NOT NULL UNIQUE,
@@ -16,18 +19,13 @@ CREATE TABLE regions (
     class_ids TEXT NOT NULL, deleted INTEGER NOT NULL DEFAULT 0
 );
 INSERT INTO regions (id, image, name, wkb, class_ids)
-SELECT abs(random() / 2) + 1, image, name, wkb, CASE name WHEN 'fully labelled' THEN (
-    SELECT json_group_array(DISTINCT class) FROM labels WHERE deleted = 0 AND class > 2
-) ELSE '[]' END FROM old_regions ORDER BY rowid;
+SELECT abs(random() / 2) + 1, image, name, wkb, '[]' FROM old_regions ORDER BY rowid;
 DROP TABLE old_regions;
 CREATE TABLE reference_nuclei (digest TEXT PRIMARY KEY, tensors BLOB NOT NULL);
 ALTER TABLE versions ADD COLUMN reference TEXT REFERENCES reference_nuclei;
 ALTER TABLE versions RENAME COLUMN fates TO redirects;
-INSERT INTO settings VALUES ('project', hex(randomblob(16)));
-PRAGMA user_version = 2
+INSERT INTO settings VALUES ('project', hex(randomblob(16)))
 """
-
-_MIGRATIONS = {1: _FROM_FORMAT_1}
 
 
 def migrate(database: Database) -> None:
@@ -35,7 +33,25 @@ def migrate(database: Database) -> None:
 
     Each migration is one transaction, so a killed process leaves the project in a whole format.
     """
-    while (version := database.value("PRAGMA user_version")) in _MIGRATIONS:
+    migrations = {1: _from_format_1}
+    while (version := database.value("PRAGMA user_version")) in migrations:
         with replacing(database.folder / f"project.format-{version}.sqlite") as scratch:
             database.copy_to(scratch)
-        database.run(_MIGRATIONS[version])
+        with database.transaction():
+            migrations[version](database)
+            database.rows(f"PRAGMA user_version = {version + 1}")
+
+
+def _from_format_1(database: Database) -> None:
+    """A fully labelled region spoke for whichever taught classes had labels."""
+    database.run(_TABLES_OF_FORMAT_2)
+    ((class_ids, tensors),) = database.rows(
+        "SELECT class_ids, tensors FROM versions WHERE number = ?", database.setting("version")
+    )
+    id_of_channel = [1, 2, *json.loads(class_ids)]  # The two reserved classes come first.
+    base = {id_of_channel[c] for c in safetensors.numpy.load(tensors)["heads.first_channel"]}
+    labelled = {row[0] for row in database.rows("SELECT class FROM labels WHERE deleted = 0")}
+    database.rows(
+        "UPDATE regions SET class_ids = ? WHERE name = 'fully labelled'",
+        json.dumps(sorted(labelled - base)),
+    )

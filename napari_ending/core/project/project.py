@@ -129,7 +129,9 @@ class Project:
         edited = (
             merge_classes(model, old.name, into.name) if into else remove_class(model, old.name)
         )
-        up_to_date = not self.has_unlearnt_labels
+        # Two base classes cannot pool their corrections without being fitted again.
+        needs_refit = into and old.name in model.base_classes and model.heads.correction.any()
+        up_to_date = not self.has_unlearnt_labels and not needs_refit
         with self.transaction():
             added = self.versions.add(
                 edited, version.number, Status.UNREVIEWED, redirects, version.labels_digest

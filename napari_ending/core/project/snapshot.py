@@ -109,7 +109,8 @@ class Snapshot:
         if len(memory) == len(model.memory) and memory.regions == model.memory.regions:
             return model
         model = replace(model, memory=memory)
-        return replace(model, heads=fit_heads(model))
+        # Heads that this method did not fit would be replaced, not mended. That is left to Learn.
+        return replace(model, heads=fit_heads(model)) if len(model.heads.whitening) else model
 
     def _without_own_tissue(self, model: Model) -> Model:
         """The project's own tissue is sampled afresh, in case a scale or an image was wrong."""

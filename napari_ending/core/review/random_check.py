@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.nuclei.class_tree import is_kind_of
 from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.nuclei.matching import Outlines, holds_any
 from napari_ending.core.review.crops import Spot
@@ -30,7 +29,7 @@ class RandomCheck:
     def verdict(self, answers: Sequence[str | None], earlier: str = "") -> str:
         """The result in words. An `earlier` result stands until every nucleus has an answer."""
         pairs = zip(answers, self._calls, strict=True)
-        is_right = [is_kind_of(call, answer) for answer, call in pairs if answer]
+        is_right = [call == answer for answer, call in pairs if answer]
         unanswered = len(answers) - len(is_right)
         share = proportion(sum(is_right), len(is_right))
         if share is None or (earlier and unanswered):

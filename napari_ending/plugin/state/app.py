@@ -1,6 +1,6 @@
 """All of the state, wired together. Each part depends only on those above it."""
 
-from napari_ending.core.nuclei.class_tree import SEPARATOR
+from napari_ending.core.nuclei.class_tree import SEPARATOR, tree_of
 from napari_ending.core.project.versions import Status
 from napari_ending.plugin.state.advice import Advice
 from napari_ending.plugin.state.asking import Asking
@@ -61,7 +61,8 @@ class App:
         """Rename a class as a subtype and, if the model has learnt it, learn it as one."""
         project = self.opened.project
         (chosen,) = (c for c in project.classes if c.name == name)
-        was_learnt, new_name = chosen in project.model.classes, f"{parent}{SEPARATOR}{name}"
+        own_name = tree_of(tuple(project.classes)).short_name(project.classes.index(chosen))
+        was_learnt, new_name = chosen in project.model.classes, f"{parent}{SEPARATOR}{own_name}"
         self.history.restyle_class(chosen, new_name, chosen.colour)
         self.labelling.choose(new_name)
         if was_learnt and project.has_unlearnt_labels:

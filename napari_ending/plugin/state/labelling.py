@@ -6,6 +6,7 @@ import numpy as np
 from psygnal import Signal
 
 from napari_ending.core.nuclei import clicking
+from napari_ending.core.nuclei.class_tree import SEPARATOR, is_kind_of
 from napari_ending.core.nuclei.classes import (
     NOT_A_NUCLEUS,
     RESERVED,
@@ -13,7 +14,8 @@ from napari_ending.core.nuclei.classes import (
     NucleusClass,
     checked_name,
 )
-from napari_ending.core.nuclei.labels import Label, Relabelling, Source
+from napari_ending.core.nuclei.labels import Label, Relabelling, Source, points_of
+from napari_ending.core.nuclei.matching import nucleus_at
 from napari_ending.core.nuclei.outlines import Floats
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.nuclei.reshaping import MAX_NUCLEUS_UM
@@ -94,6 +96,7 @@ class Labelling:
         if new or old:
             edit = self._opened.project.add_labels(image, new, [label.id for label in old])
             self._undo_stack.record({image: Change(edit)})
+            self._explain_parents_label(image, new)
 
     def begin_fully_labelled_region(self) -> frozenset[str]:
         """The classes that a region drawn now is complete for."""
@@ -109,6 +112,21 @@ class Labelling:
         if added or removed:
             self._opened.project.regions.edit(image, added, removed)
             self._undo_stack.record({image: Change(added_regions=added, removed_regions=removed)})
+
+    def _explain_parents_label(self, image: int, labels: Sequence[Label]) -> None:
+        """On a nucleus that is called one of its subtypes, it corrects nothing."""
+        model, ready = self._opened.project.model, self._image_list.ready
+        if len(labels) != 1 or not ready or ready[0].id != image:
+            return
+        (label,) = labels
+        found = self._visible.nuclei_near((label.x, label.y, label.x, label.y))
+        (under,) = nucleus_at(points_of(labels), found)
+        call = model.channels[found.after[under]].name if under >= 0 else label.name
+        if call != label.name and is_kind_of(call, label.name):
+            self._opened.notices.tell(
+                f'"{label.name}" includes "{call}". To say that a nucleus is not of that subtype, '
+                f'label it as another, such as "{label.name}{SEPARATOR}other".'
+            )
 
     def _near(self, image: int, xy: Floats, mpp: float) -> tuple[list[Label], Changes]:
         """The labels round a place and, if its image is on screen, the model's nuclei."""

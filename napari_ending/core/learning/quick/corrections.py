@@ -14,20 +14,26 @@ from napari_ending.core.model.head_inputs import Inputs
 from napari_ending.core.model.heads import Heads, correctable_logits
 
 _CORRECTION_SWEEPS = 3
+_BARE_LEAD = 0.1
 
 
 def with_corrections(
     heads: Heads,
     labels: Inputs,
     channel: Tensor,
-    pulls: Tensor,
+    is_of_subtype: Tensor,
     others: Unlabelled,
     settings: Settings,
 ) -> Heads:
     """Labels of base classes pull against the base heads' own opinion of the other nuclei.
 
-    One that `pulls` leaves out only has to stay in its class.
+    Where they already call a subtype's parent, its label must not draw more nuclei into that class.
+    It only has to stay there.
     """
+    is_right = torch.from_numpy(heads.classify(labels).channel) == channel
+    pulls = ~(is_of_subtype & is_right)
+    if not pulls.any():
+        return heads
     of_labels, of_tissue, of_bank = map(correctable_logits, (labels, others.tissue, others.bank))
     targets = [
         F.one_hot(channel, heads.channels),
@@ -52,7 +58,7 @@ def with_corrections(
         labels, channel, others.tissue, others.ruled_out & of_tissue.isfinite()
     )
     logits = correctable_logits(known) + known.vectors @ correction.T
-    head_start = 0.49 * settings.margin * ~pulls  # They are pushed only if they would lose.
-    logits[torch.arange(len(labels)), channel] += head_start
-    anchors, pushes = stick(known.look, logits, allowed, settings.margin)
+    needs_a_lead = F.pad(pulls, (0, len(known) - len(labels)), value=True)
+    margin = torch.where(needs_a_lead, settings.margin, _BARE_LEAD)
+    anchors, pushes = stick(known.look, logits, allowed, margin)
     return replace(heads, correction=correction, anchors=anchors, pushes=pushes)

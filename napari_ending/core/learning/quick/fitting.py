@@ -15,8 +15,8 @@ from torch import Tensor
 
 from napari_ending.core.learning.quick.corrections import with_corrections
 from napari_ending.core.learning.quick.settings import DEFAULTS, Settings
-from napari_ending.core.learning.quick.taught_heads import with_taught_heads
-from napari_ending.core.learning.quick.unlabelled import among_those_called, unlabelled_of
+from napari_ending.core.learning.quick.taught_heads import Labels, with_taught_heads
+from napari_ending.core.learning.quick.unlabelled import Samples
 from napari_ending.core.learning.quick.whitening import whitened
 from napari_ending.core.model.heads import Heads
 from napari_ending.core.model.model import Model
@@ -31,36 +31,29 @@ def fit_heads(model: Model, progress: Progress = silent, settings: Settings = DE
     heads = Heads.untaught(model.heads.first, model.heads.first_channel, len(model.channels))
     if not memory.is_label.any():
         return heads
-    settings = settings.for_tissue(len(memory.tissue))
     heads = whitened(heads, model.reference, settings)
-    labels, unlabelled = heads.inputs(memory.labelled), unlabelled_of(heads, model)
+    labels, samples = heads.inputs(memory.labelled), Samples(heads, model)
+    images, unlabelled = torch.from_numpy(memory.labelled.image), samples.at_the_top()
+    settings = settings.for_tissue(len(memory.sampled))
     # A subtype's label is also a label of its parent. A parent's says nothing about its subtypes.
     top, *lower = _paths(model)[memory.labelled.channel].T
 
     is_base = torch.isin(top, heads.first_channel)
-    # Where the parent is already right, a subtype's label must not draw more nuclei into it.
-    is_right = torch.from_numpy(heads.classify(labels).channel) == top
-    is_correction = is_base & ~(is_right & (top != torch.from_numpy(memory.labelled.channel)))
-    if is_correction.any():
-        pulls = is_correction[is_base]
-        heads = with_corrections(heads, labels[is_base], top[is_base], pulls, unlabelled, settings)
+    is_of_subtype = top != torch.from_numpy(memory.labelled.channel)
+    heads = with_corrections(
+        heads, labels[is_base], top[is_base], is_of_subtype[is_base], unlabelled, settings
+    )
     if not is_base.all():
-        heads = with_taught_heads(
-            heads,
-            NO_PARENT,
-            labels,
-            top.masked_fill(is_base, UNKNOWN),
-            unlabelled,
-            progress,
-            settings,
-        )
+        taught = Labels(labels, top.masked_fill(is_base, UNKNOWN), images)
+        heads = with_taught_heads(heads, NO_PARENT, taught, unlabelled, progress, settings)
     for parents, children in itertools.pairwise([top, *lower]):
         for parent in parents[children != UNKNOWN].unique().tolist():
             own = (parents == parent) & (children != UNKNOWN)
-            within = among_those_called(heads, parent, unlabelled)
-            heads = with_taught_heads(
-                heads, parent, labels[own], children[own], within, progress, settings
+            subtypes, within = (
+                Labels(labels[own], children[own], images[own]),
+                samples.within(parent, heads),
             )
+            heads = with_taught_heads(heads, parent, subtypes, within, progress, settings)
     return heads
 
 

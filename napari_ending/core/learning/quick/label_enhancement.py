@@ -37,23 +37,26 @@ def rank(labels: Tensor, tissue: Tensor, bank: Tensor, settings: Settings) -> Sc
 
 
 def outsiders(
-    scores: Scores, ruled_out: Tensor, is_subtype: bool, settings: Settings
+    scores: Scores, images: Tensor, ruled_out: Tensor, is_subtype: bool, settings: Settings
 ) -> tuple[Tensor, Tensor]:
     """Which nuclei of the tissue, and of the bank, are taken to be outside the class.
 
     If a share R of the labels and a share Q of the tissue score above the class's edge, the class
     is at most Q / R of the tissue. The commoner it is, the more of its members lie below that
-    edge, so the lower a nucleus must score to count against it.
+    edge, so the lower a nucleus must score to count against it. `images` has each label's image.
     """
     edge = scores.labels.quantile(settings.edge_quantile)
     open_tissue = scores.tissue[~ruled_out]
     prior = settings.subtype_prior if is_subtype else settings.prior
     above = int((open_tissue > edge).sum()) / (len(open_tissue) + prior)
     most = min(1.0, (len(scores.labels) / settings.enough_clicks) ** 2)
-    share = min(most, above / (1 - settings.edge_quantile))
+    share = min(most, settings.largest_share, above / (1 - settings.edge_quantile))
     fall = settings.common_fall * share
     # One tile may hold nothing but the class, so the bank gives way only within a parent.
-    bank_fall = fall * share if is_subtype else 0
+    bank_fall = fall * share if is_subtype else 0.0
+    # Labels from one image are more alike than their class is, so its members elsewhere rank low.
+    label_shares = images.unique(return_counts=True)[1] / len(images)
+    bank_fall = max(bank_fall, most * settings.one_image_gap * float(label_shares.square().sum()))
 
     def below(logits: Tensor, level: Tensor) -> Tensor:
         place = logits.argsort(descending=True, stable=True).argsort()

@@ -24,6 +24,8 @@ def remembered(memory: Memory, features: LabelFeatures, classes: Sequence[Nucleu
     )
     renewed = {*new.label_id.tolist(), *(one.region.id for one in features.regions)} - {0}
     memory = memory.without(renewed)
+    # A fresh sample of these would hold labelled nuclei whose labels are no longer known.
+    not_resampled = memory.images_with_surplus_labels
     is_replaced = memory.is_label & (same_nucleus(memory, features.labelled) >= 0)
     memory = Memory.joined([memory[~is_replaced], _last_on_each_nucleus(new, features.labelled)])
 
@@ -34,8 +36,9 @@ def remembered(memory: Memory, features: LabelFeatures, classes: Sequence[Nucleu
         regions += [CompleteRegion(region.id, image, channels[key], region.shape) for key in keys]
     memory = replace(Memory.joined(parts), regions=tuple(regions))
 
-    tissue = Memory.of(features.tissue, Source.TISSUE)
-    return memory.with_tissue(tissue, features.image_keys).within_limits()
+    fresh = features.tissue[~np.isin(features.tissue.image, list(not_resampled))]
+    resampled = set(features.image_keys) - not_resampled
+    return memory.with_tissue(Memory.of(fresh, Source.TISSUE), resampled).within_limits()
 
 
 def _last_on_each_nucleus(labels: Memory, nuclei: Located) -> Memory:

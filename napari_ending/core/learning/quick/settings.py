@@ -21,11 +21,15 @@ class Settings:
     """A class's edge is the score that all but this share of its labels reach."""
     gap: float = 0.9
     """Tissue must score this many logits below the edge to count against the class."""
+    one_image_gap: float = 2.0
+    """The same for the bank, divided by the number of images that the class's labels span."""
     common_fall: float = 6.0
     """How much further, for a class that is all of the tissue."""
     prior: int = 1000
     """A class's share is judged as if the tissue had this many more nuclei, none of the class."""
     subtype_prior: int = 50
+    largest_share: float = 0.55
+    """No class is taken to be more of the tissue, so that something is left to count against it."""
     enough_clicks: int = 12
     """With fewer, a class may have only a part of the tissue, in proportion to their square."""
 

@@ -9,6 +9,7 @@ from napari_ending.core.learning.quick.remembering import remembered
 from napari_ending.core.model.migrations import place_old_labels
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.nuclei.candidates import Located
+from napari_ending.core.nuclei.class_tree import is_kind_of
 from napari_ending.core.nuclei.classes import NucleusClass, channel_by_key, class_key, with_classes
 from napari_ending.core.nuclei.labels import points_of
 from napari_ending.core.runtime.errors import EndingError
@@ -29,8 +30,13 @@ def quick_step(
     A class that the model lacks is added, with its colour from `new_classes` if it is there.
     """
     names = list(dict.fromkeys(label.name for label in features.labels))
-    lacking = set(map(class_key, names)) - set(channel_by_key(model.classes))
-    chosen = [c for c in new_classes if class_key(c.name) in lacking]
+    known = channel_by_key(model.classes)
+    # A parent is wanted even if only its subtypes have labels.
+    chosen = [
+        c
+        for c in new_classes
+        if class_key(c.name) not in known and any(is_kind_of(name, c.name) for name in names)
+    ]
     classes = with_classes([*model.classes, *chosen], names)
 
     nuclei = Located.joined([features.labelled, features.tissue])

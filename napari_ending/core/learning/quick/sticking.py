@@ -23,20 +23,24 @@ class LocalTerm(NamedTuple):
     pushes: Tensor
 
 
-def stick(look: Tensor, logits: Tensor, allowed: Tensor, margin: float) -> LocalTerm:
-    """Push until, for each nucleus, an `allowed` column of its `logits` leads by half of `margin`.
+def stick(look: Tensor, logits: Tensor, allowed: Tensor, margin: Tensor | float) -> LocalTerm:
+    """Push until, for each nucleus, an `allowed` column of its `logits` leads by half its margin.
 
     A label allows one column. A fully labelled region allows all but those of its classes.
     """
     anchors, logits, pushes = look.half(), logits.clone(), torch.zeros_like(logits)
+    margins, is_allowed = (
+        np.broadcast_to(np.asarray(margin, np.float32), len(look)),
+        allowed.numpy(),
+    )
     for _ in range(_ROUNDS * (1 + len(look) // _WORST_AT_A_TIME)):
-        lead = torch.from_numpy(_lead(logits.numpy(), allowed.numpy())[0])
-        if lead.min() > margin / 2:
+        spare = _lead(logits.numpy(), is_allowed)[0] - margins / 2
+        if spare.min() > 0:
             break
-        worst = lead.argsort(stable=True)[:_WORST_AT_A_TIME]
+        worst = spare.argsort(kind="stable")[:_WORST_AT_A_TIME]
         reach = likeness(look, anchors[worst])
         more = _push_in_turn(
-            reach[worst].numpy(), logits[worst].numpy(), allowed[worst].numpy(), margin
+            reach[worst].numpy(), logits[worst].numpy(), is_allowed[worst], margins[worst]
         )
         pushes[worst] += more
         logits += reach @ more
@@ -51,16 +55,16 @@ def _lead(logits: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _push_in_turn(
-    reach: np.ndarray, logits: np.ndarray, allowed: np.ndarray, margin: float
+    reach: np.ndarray, logits: np.ndarray, allowed: np.ndarray, margins: np.ndarray
 ) -> Tensor:
     """Give the nucleus that is furthest behind its full margin, and repeat."""
     pushes = np.zeros_like(logits)
     for _ in range(2 * len(logits)):
         lead, wanted, rivals = _lead(logits, allowed)
-        worst = lead.argmin()
-        if lead[worst] > margin / 2:
+        worst = (lead - margins / 2).argmin()
+        if lead[worst] > margins[worst] / 2:
             break
-        half_of_the_lack = (margin - lead[worst]) / 2
+        half_of_the_lack = (margins[worst] - lead[worst]) / 2
         for column, sign in ((wanted[worst].argmax(), 1), (rivals[worst].argmax(), -1)):
             pushes[worst, column] += sign * half_of_the_lack
             logits[:, column] += sign * half_of_the_lack * reach[:, worst]

@@ -1,6 +1,7 @@
 """Teaching new classes, or the subtypes of one class: a sigmoid head each, and the local term."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,37 +20,34 @@ from napari_ending.core.nuclei.class_tree import NO_PARENT
 from napari_ending.core.runtime.progress import Progress, track
 
 
+class Labels(NamedTuple):
+    """The labelled nuclei at one level of the class tree."""
+
+    inputs: Inputs
+    channel: Tensor
+    """`UNKNOWN` for a label of none of the classes being taught."""
+    image: Tensor
+
+
 def with_taught_heads(
     heads: Heads,
     parent: int,
-    labels: Inputs,
-    channel: Tensor,
+    labels: Labels,
     others: Unlabelled,
     progress: Progress,
     settings: Settings,
 ) -> Heads:
-    """`heads`, with one more for each class in `channel`. A label of none of them has `UNKNOWN`."""
-    classes = channel[channel != UNKNOWN].unique()
-    rows = torch.stack(
-        [
-            _head(
-                labels.vectors[channel == c],
-                labels.vectors[channel != c],
-                others,
-                c,
-                parent != NO_PARENT,
-                settings,
-            )
-            for c in track(classes.tolist(), "Learning", progress)
-        ]
-    )
+    """`heads`, with one more for each class that has `labels`."""
+    classes = labels.channel[labels.channel != UNKNOWN].unique()
+    learning = track(classes.tolist(), "Learning", progress)
+    rows = torch.stack([_head(c, labels, others, parent != NO_PARENT, settings) for c in learning])
     # The rarest has the first turn, or a common class would swallow one that lies within it.
     order = (others.tissue.vectors @ rows.T).sigmoid().sum(0).argsort(stable=True)
     classes, rows, turns = classes[order], rows[order], torch.arange(len(classes))
 
-    column = ((channel[:, None] == classes) * (turns + 1)).sum(1)
+    column = ((labels.channel[:, None] == classes) * (turns + 1)).sum(1)
     known, allowed = nuclei_to_obey(
-        labels, column, others.tissue, F.pad(others.ruled_out[:, classes], (1, 0))
+        labels.inputs, column, others.tissue, F.pad(others.ruled_out[:, classes], (1, 0))
     )
     anchors, pushes = stick(
         known.look, in_turns(known.vectors @ rows.T, turns), allowed, settings.margin
@@ -66,21 +64,17 @@ def with_taught_heads(
 
 
 def _head(
-    own: Tensor,
-    rivals: Tensor,
-    others: Unlabelled,
-    channel: int,
-    is_subtype: bool,
-    settings: Settings,
+    channel: int, labels: Labels, others: Unlabelled, is_subtype: bool, settings: Settings
 ) -> Tensor:
-    """One class's head, from the input vectors of its `own` labels and of other classes'."""
+    is_own = labels.channel == channel
+    own, rivals = labels.inputs.vectors[is_own], labels.inputs.vectors[~is_own]
     tissue, bank, ruled_out = (
         others.tissue.vectors,
         others.bank.vectors,
         others.ruled_out[:, channel],
     )
     scores = rank(own, tissue, bank, settings)
-    in_tissue, in_bank = outsiders(scores, ruled_out, is_subtype, settings)
+    in_tissue, in_bank = outsiders(scores, labels.image[is_own], ruled_out, is_subtype, settings)
 
     label = settings.label_weight / (len(own) * TYPICAL_CLICKS) ** 0.5
     nucleus = settings.each(settings.tissue_weight, len(tissue))
