@@ -10,8 +10,8 @@ class Settings:
     """A weight is the total for a group of nuclei, which they share equally."""
 
     # Whitening
-    context_weight: float = 1.5
-    components: int = 160
+    context_weight: float = 2.5
+    components: int = 200
     whitening: float = 0.38
     """Each component is divided by this power of its variance. 0.5 would whiten fully."""
 
@@ -28,7 +28,7 @@ class Settings:
     prior: int = 1000
     """A class's share is judged as if the tissue had this many more nuclei, none of the class."""
     subtype_prior: int = 50
-    largest_share: float = 0.55
+    largest_share: float = 0.65
     """No class is taken to be more of the tissue, so that something is left to count against it."""
     enough_clicks: int = 12
     """With fewer, a class may have only a part of the tissue, in proportion to their square."""
