@@ -18,6 +18,7 @@ from napari_ending.core.inference.detector import detecting
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.regression import fit_sigmoid, fit_softmax
 from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.learning.quick.unlabelled import Unlabelled
 from napari_ending.core.learning.suggestions import choices
 from napari_ending.core.model.head_inputs import BIAS_INPUT
 from napari_ending.core.model.memory import LABELS_PER_CLASS, Memory
@@ -344,3 +345,12 @@ def test_a_few_corrections_do_not_make_a_base_class_fully_labelled(
     taught = ending.learn(model, patch, labels, mpp=0.5, fully_labelled=True)
     after = ending.predict(taught, patch, mpp=0.5).counts["inflammatory"]
     assert after == pytest.approx(patch_nuclei.counts["inflammatory"], rel=0.05)
+
+
+def test_other_classes_images_do_not_dilute_a_classs_tissue(tissue, model):
+    inputs, image = model.heads.inputs(tissue.found[:1000]), torch.arange(1000) % 10
+    sample = Unlabelled(
+        inputs, torch.zeros(1000, 5, dtype=torch.bool), inputs, image, labelled_images=3
+    )
+    assert (sample.as_if_alone(torch.tensor([0, 0])).image == 0).sum() == pytest.approx(300, abs=20)
+    assert sample.as_if_alone(torch.tensor([0, 1, 2])) is sample

@@ -67,6 +67,7 @@ def _head(
     channel: int, labels: Labels, others: Unlabelled, is_subtype: bool, settings: Settings
 ) -> Tensor:
     is_own = labels.channel == channel
+    others = others.as_if_alone(labels.image[is_own])
     own, rivals = labels.inputs.vectors[is_own], labels.inputs.vectors[~is_own]
     tissue, bank, ruled_out = (
         others.tissue.vectors,

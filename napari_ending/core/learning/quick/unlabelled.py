@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -21,6 +20,32 @@ class Unlabelled(NamedTuple):
     ruled_out: Tensor
     """(tissue, channels): whether a fully labelled region says that it is not of that class."""
     bank: Inputs
+    image: Tensor
+    """(tissue,): the image that each nucleus is on."""
+    labelled_images: int
+    """How many images have labels of any class. They share a part of the tissue sample."""
+
+    def as_if_alone(self, images: Tensor) -> "Unlabelled":
+        """Resampled so that one class's `images` have the share that they would without the others.
+
+        Otherwise labels of another class, on other images, would make this one look rarer.
+        """
+        is_own = torch.isin(self.image, images)
+        own, count = int(is_own.sum()), len(is_own)
+        boost = min(self.labelled_images / len(images.unique()), count / 2 / max(own, 1))
+        if boost <= 1:
+            return self
+        copies = torch.where(is_own, boost, (count - boost * own) / (count - own))
+        rows = torch.searchsorted(copies.cumsum(0), torch.arange(count) + 0.5)
+        return self.select(rows.clamp(max=count - 1), slice(None))
+
+    def select(self, in_tissue: Tensor, in_bank: Tensor | slice) -> "Unlabelled":
+        return self._replace(
+            tissue=self.tissue[in_tissue],
+            ruled_out=self.ruled_out[in_tissue],
+            bank=self.bank[in_bank],
+            image=self.image[in_tissue],
+        )
 
 
 class Samples:
@@ -31,23 +56,24 @@ class Samples:
         ruled_out = np.stack([tissue.ruled_out_of(c) for c in range(heads.channels)], 1)
         # What the base heads cannot name is of no old class, and may be of the one being taught.
         is_named = heads.classify(bank).channel != UNSEEN
-        self._all = Unlabelled(heads.inputs(tissue), torch.from_numpy(ruled_out), bank[is_named])
+        self._all = Unlabelled(
+            heads.inputs(tissue),
+            torch.from_numpy(ruled_out),
+            bank[is_named],
+            torch.from_numpy(tissue.image),
+            len(np.unique(model.memory.labelled.image)),
+        )
         self._label, self._tree = tissue.channel, model.tree
 
     def at_the_top(self) -> Unlabelled:
-        return self._select(self._label == UNKNOWN, slice(None))
+        return self._all.select(torch.from_numpy(self._label == UNKNOWN), slice(None))
 
     def within(self, parent: int, heads: Heads) -> Unlabelled:
         """The nuclei called `parent`. A parent's label leaves the subtype unknown."""
         is_open = np.isin(self._label, [UNKNOWN, *self._tree.lineage(parent)])
         in_tissue = heads.classify(self._all.tissue).channel == parent
-        return self._select(in_tissue & is_open, heads.classify(self._all.bank).channel == parent)
-
-    def _select(
-        self, in_tissue: NDArray[np.bool_], in_bank: NDArray[np.bool_] | slice
-    ) -> Unlabelled:
-        tissue, ruled_out, bank = self._all
-        return Unlabelled(tissue[in_tissue], ruled_out[torch.from_numpy(in_tissue)], bank[in_bank])
+        in_bank = heads.classify(self._all.bank).channel == parent
+        return self._all.select(torch.from_numpy(in_tissue & is_open), torch.from_numpy(in_bank))
 
 
 def nuclei_to_obey(
