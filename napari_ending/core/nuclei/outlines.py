@@ -25,7 +25,8 @@ _SUBPIXEL_BITS = 4
 def vertices(xy: Floats, radii: Floats) -> Floats:
     """Centres (n, 2) and rays (n, RAYS) to polygons (n, RAYS, 2)."""
     # As complex numbers, since NumPy is slow over a last axis of two.
-    points = (xy @ (1, 1j))[:, None] + radii.astype(np.float32, copy=False) * _HEADINGS
+    centres = xy[:, :1].astype(np.float64) + 1j * xy[:, 1:]
+    points = centres + radii.astype(np.float32, copy=False) * _HEADINGS
     return points.view(np.float64).reshape(len(xy), RAYS, 2)
 
 
