@@ -21,7 +21,7 @@ class SimulatedUser:
     """
 
     def __init__(self, images, rename, seed, hidden=0.0):
-        self.images, self._rename = images, rename
+        self.images = images
         self.labels = [[] for _ in images]
         self._random = np.random.default_rng(seed)
         self._classes = [image.classes(rename) for image in images]
