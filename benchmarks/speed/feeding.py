@@ -1,21 +1,17 @@
 """What the host must do to keep a GPU busy. It needs no GPU: these are counts and CPU times."""
 
-import itertools
 import tempfile
 import time
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-import shapely
 import torch
 from PIL import Image
 
-from napari_ending import load_model, predict
+from napari_ending import load_model
 from napari_ending.core.batch import predict_batch
-from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.exchange.result_files import GEOJSON, TABLE, write_result_files
 from napari_ending.core.images import samples
 from napari_ending.core.images.opening import open_slide
@@ -23,21 +19,11 @@ from napari_ending.core.images.tiling import TILE_PX, Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector, detecting
 from napari_ending.core.inference.prediction import stream_nuclei
-from napari_ending.core.learning.deep.batches import Batch, make_crops
-from napari_ending.core.learning.deep.crops import CropPlanner
-from napari_ending.core.learning.deep.method import Method
-from napari_ending.core.learning.deep.patches import read_patches
-from napari_ending.core.learning.deep.teacher import Teacher
-from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.nuclei.candidates import Candidates
-from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.runtime.devices import Device
-from napari_ending.core.runtime.processes import in_processes
-from napari_ending.core.runtime.progress import silent
 from tests.pretend_gpu import pretend_gpu
 
 IMAGES = 300
-BATCHES = 50
 
 
 def cpu_ms(work):
@@ -89,36 +75,11 @@ def seconds_to_write(model, tissue):
         return min(cpu_ms(write) for _ in range(5)) / 1000  # The first fills the cache.
 
 
-def ms_for_each_batch(model):
-    """A deep step's, made here or by a worker. Pinning memory is stood in for by a copy."""
-    slide = open_slide(samples.NEST)
-    centres = predict(model, slide, device="cpu").xy[::40].tolist()
-    cells = [Label(*xy, "cell", outline=shapely.Point(xy).buffer(40)) for xy in centres]
-    images = [LabelledImage(CachedSlide(slide), cells)]
-    with detecting(model.network, "cpu") as detector:
-        features = describe_labels(detector, images)
-        patches = read_patches(detector, Teacher(model, features), images, features, silent)
-
-    def take(batches, count):
-        for crops in itertools.islice(batches, count):
-            targets, *others = Batch.joined(crops)
-            [field.clone() for field in (*targets, *others)]
-
-    figures = {}
-    for name, workers in {"made here": 0, "made by a worker": 1}.items():
-        plans = CropPlanner(patches, model.network.config.mpp, 0).plans(Method().batch)
-        with closing(in_processes(make_crops, plans, workers)) as batches:
-            take(batches, 2)
-            figures[name] = cpu_ms(partial(take, batches, BATCHES)) / BATCHES
-    return figures
-
-
 def measure():
     torch.set_num_threads(1)
     model, tissue = load_model(), np.asarray(Image.open(samples.NEST).reduce(2))
     return {
         "ms for each image": ms_for_each_image(model, tissue),
-        "ms for a deep step's batch": ms_for_each_batch(model),
         "s to classify and write 1 mm2": seconds_to_write(model, tissue),
         "eight tiles": eight_tiles(model, tissue),
     }

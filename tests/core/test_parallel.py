@@ -1,15 +1,10 @@
-import shutil
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
-from napari_ending.core.runtime.processes import in_processes
 from napari_ending.core.runtime.threads import ahead, in_parallel
-
-needs_false = pytest.mark.skipif(not shutil.which("false"), reason="needs the false command")
 
 
 @pytest.fixture(autouse=True)
@@ -67,9 +62,3 @@ def test_the_stages_of_a_pipeline_and_its_caller_all_work_at_once():
 
     results = ahead(stage(1), ahead(stage(3), range(6), threads=1), threads=1)
     assert list(map(stage(0), results)) == list(range(6))
-
-
-@pytest.mark.parametrize("python", ["missing", pytest.param("dies", marks=needs_false)])
-def test_what_a_process_cannot_do_is_done_by_the_caller(python, monkeypatch):
-    monkeypatch.setattr(sys, "executable", shutil.which("false") if python == "dies" else "nowhere")
-    assert list(in_processes(abs, [-1, -2, -3, -4], count=2)) == [1, 2, 3, 4]

@@ -6,12 +6,13 @@ from typer.testing import CliRunner
 
 import napari_ending as ending
 from napari_ending.cli import app
+from napari_ending.core.learning.base.batches import Batches
+from napari_ending.core.learning.base.consistency import map_disagreement, same_nuclei
 from napari_ending.core.learning.base.labelled_folder import read_folder
 from napari_ending.core.learning.base.recipe import read_recipe
-from napari_ending.core.learning.training.augmentation import Augmentation
-from napari_ending.core.learning.training.targets import targets_for
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.channels import BACKGROUND
+from napari_ending.core.runtime.devices import CPU
 from tests.helpers import near_pairs
 
 RECIPE = """
@@ -125,14 +126,30 @@ def test_training_can_start_from_a_model(recipe, tmp_path):
 
 def test_unmarked_tissue_teaches_nothing_in_an_incomplete_folder(recipe):
     parsed = read_recipe(recipe(complete="false"))
-    (example,) = read_folder(parsed.folders[1], parsed)
+    folders = [read_folder(parsed.folders[1], parsed)] * 2
     torch.manual_seed(0)
-    targets = targets_for(Augmentation(64)(example), 0.5)
+    batch = Batches(folders, parsed).draw(4, CPU)
+    targets = batch.targets
     unmarked = targets.foreground == 0
     assert unmarked.any() and not unmarked.all()
     assert not targets.foreground_weight[unmarked].any()
     assert not targets.centre_weight[unmarked].any()
-    assert (targets.pixel_channel != BACKGROUND).all()
+    assert (batch.pixel_channel != BACKGROUND).all()
+
+
+def test_two_views_of_a_place_have_targets_that_agree(recipe):
+    parsed = read_recipe(recipe())
+    torch.manual_seed(0)
+    batch = Batches([read_folder(parsed.folders[0], parsed)] * 2, parsed).draw(32, CPU)
+    targets = batch.targets
+    maps = torch.cat(
+        [targets.centre.logit(0.01), targets.foreground.logit(0.01), targets.offset], 1
+    )
+    misaligned = batch._replace(shift=batch.shift + 3)
+    assert map_disagreement(maps, batch) < map_disagreement(maps, misaligned) / 8
+    first, second = same_nuclei(batch)
+    assert len(first) > len(batch.nucleus_id) / 3
+    assert (batch.nuclei.image[first] + 1 == batch.nuclei.image[second]).all()
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def _check_colours(sample: np.ndarray, name: str) -> None:
     rgb = planes[:3].compress((planes[:3].max(0) > 0) & (planes[3:] > 0).all(0), 1)
     if not rgb.size:
         return
-    if np.median(rgb.mean(0)) < 35 or np.percentile(rgb.min(0), 90) < 8:
+    if np.median(rgb.mean(0)) < 28 or np.percentile(rgb.min(0), 90) < 8:
         raise _not_h_and_e(name, "is dark, like a fluorescence image")
     if np.ptp(rgb, axis=0).max() < 3 and rgb.std() > 8:
         raise _not_h_and_e(name, "is greyscale")

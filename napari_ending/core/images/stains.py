@@ -15,12 +15,5 @@ def optical_density(rgb: Tensor) -> Tensor:
     return -((rgb.float() + 1) / 256).log()
 
 
-def match_stain(rgb: Tensor, reference: Tensor) -> Tensor:
-    """Scale each colour's density to that of `reference`. Both are (3, rows, columns) uint8."""
-    density, wanted = optical_density(rgb), optical_density(reference)
-    gain = (wanted.square().mean((1, 2)) / (density.square().mean((1, 2)) + 1e-6)).sqrt()
-    return to_pixels(density * gain.clamp(0.5, 2).view(3, 1, 1))
-
-
 def to_pixels(density: Tensor) -> Tensor:
-    return (256 * (-density).exp() - 1).clamp(0, 255).round().byte()
+    return (-density).exp_().mul_(256).sub_(1).clamp_(0, 255)

@@ -61,9 +61,9 @@ def _encoder(
         widths, strides = encoder.feature_info.channels(), encoder.feature_info.reduction()
         _check_levels(encoder, widths, strides)
         return encoder, widths, strides
-    encoder = convnext.ConvNeXt()
+    encoder = convnext.ConvNeXt(config.antialiased)
     if pretrained:
-        encoder.load_state_dict(from_timm().state_dict())
+        encoder.load_published(from_timm().state_dict())
     return encoder, convnext.WIDTHS, convnext.STRIDES
 
 

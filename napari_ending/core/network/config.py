@@ -29,6 +29,8 @@ class NetworkConfig(BaseModel):
     """timm's feature indices. The first three are f1 to f3; the last one feeds the ASPP."""
     output_stride: int | None = None
     """Passed to timm, which then dilates the encoder's last stages."""
+    antialiased: bool = False
+    """Whether the default encoder downsamples with overlap, and the decoder upsamples smoothly."""
     mpp: float = Field(0.5, gt=0)
     """The scale that images are resampled to, in µm per pixel."""
 

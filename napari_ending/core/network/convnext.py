@@ -42,15 +42,27 @@ class Block(nn.Module):
 class ConvNeXt(nn.ModuleDict):
     """The first three stages of ConvNeXt-Atto."""
 
-    def __init__(self) -> None:
-        super().__init__(
-            {"stem_0": nn.Conv2d(3, WIDTHS[0], 4, 4), "stem_1": _ChannelNorm(WIDTHS[0])}
-        )
+    def __init__(self, antialiased: bool) -> None:
+        def shrink(inputs: int, outputs: int, stride: int) -> nn.Conv2d:
+            """When antialiased, the windows overlap."""
+            return nn.Conv2d(inputs, outputs, stride + 2 * antialiased, stride, int(antialiased))
+
+        super().__init__({"stem_0": shrink(3, WIDTHS[0], 4), "stem_1": _ChannelNorm(WIDTHS[0])})
         for index, (width, depth) in enumerate(zip(WIDTHS, _DEPTHS, strict=True)):
-            halve = [_ChannelNorm(width // 2), nn.Conv2d(width // 2, width, 2, 2)] if index else []
+            halve = [_ChannelNorm(width // 2), shrink(width // 2, width, 2)] if index else []
             blocks = nn.Sequential(*(Block(width) for _ in range(depth)))
             parts = OrderedDict[str, nn.Module](downsample=nn.Sequential(*halve), blocks=blocks)
             self[f"stages_{index}"] = nn.Sequential(parts)
+
+    def load_published(self, weights: dict[str, Tensor]) -> None:
+        """An overlapping kernel starts as the published one, applied after a slight blur."""
+        taps = torch.tensor([0.125, 0.75, 0.125])
+        blur = taps.outer(taps)[None, None]
+        for name, own in self.state_dict().items():
+            if own.shape != weights[name].shape:
+                kernels = weights[name].flatten(0, 1)[:, None]
+                weights[name] = nn.functional.conv2d(kernels, blur, padding=2).view(own.shape)
+        self.load_state_dict(weights)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         outputs = []

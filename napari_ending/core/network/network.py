@@ -42,7 +42,7 @@ class Network(nn.Module):
         self.config = config
         self.backbone = Backbone(config, pretrained)
         widths, strides = self.backbone.widths, self.backbone.strides
-        self.decoder = ProposalDecoder(widths, strides[0], config.decoder_width)
+        self.decoder = ProposalDecoder(widths, strides[0], config.decoder_width, config.antialiased)
 
         self.fusion, self.enhancement = None, None
         self.p_out_width = fused_width = config.context_width

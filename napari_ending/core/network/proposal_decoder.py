@@ -37,8 +37,9 @@ class ProposalMaps(NamedTuple):
 class ProposalDecoder(nn.Module):
     """A feature pyramid down to f1, then one step that looks at the pixels again."""
 
-    def __init__(self, widths: list[int], first_stride: int, width: int) -> None:
+    def __init__(self, widths: list[int], first_stride: int, width: int, smooth: bool) -> None:
         super().__init__()
+        self._upsampling = "bilinear" if smooth else "nearest"
         upscale = first_stride // MAP_STRIDE
         self.lateral = nn.ModuleList(nn.Conv2d(inputs, width, 1) for inputs in widths)
         self.merge = nn.ModuleList(
@@ -58,7 +59,8 @@ class ProposalDecoder(nn.Module):
         merged = self.lateral[3](features.f4)
         for level in (2, 1, 0):
             lateral = self.lateral[level](features[level])
-            merged = self.merge[level](lateral.add_(F.interpolate(merged, lateral.shape[-2:])))
+            above = F.interpolate(merged, lateral.shape[-2:], mode=self._upsampling)
+            merged = self.merge[level](lateral.add_(above))
         return self.refine(self.detail(pixels).add_(self.upsample(merged)).relu_())
 
     def maps(self, decoded: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from napari_ending.core.learning.base.contrastive import contrastive_loss
 from napari_ending.core.learning.base.losses import class_bce
 from napari_ending.core.learning.base.recipe import Recipe
 from napari_ending.core.learning.base.truth import channels_of
-from napari_ending.core.learning.training.augmentation import colour_augmentation
+from napari_ending.core.learning.training.augmentation import refocused, restained
 from napari_ending.core.learning.training.example import Example
 from napari_ending.core.model.head_inputs import with_bias
 from napari_ending.core.model.heads import Heads
@@ -77,16 +77,20 @@ def fit_first_heads(
 
 def _views(examples: list[Example]) -> list[Example]:
     """The images as they are, then restained, until the folder's allowance of pixels is spent."""
-    restain = colour_augmentation()
     views, pixels = list[Example](), 0
     for view in range(_MAX_VIEWS):
         for index in torch.randperm(len(examples)).tolist():
             if pixels > _PIXELS_PER_FOLDER:
                 return views
             example = examples[index]
-            views.append(replace(example, rgb=restain(example.rgb)) if view else example)
+            views.append(_restained(example) if view else example)
             pixels += example.ids.numel()
     return views
+
+
+def _restained(example: Example) -> Example:
+    rgb = refocused(restained(torch.tensor(example.rgb).permute(2, 0, 1)[None]))
+    return replace(example, rgb=rgb[0].permute(1, 2, 0).round().byte().contiguous().numpy())
 
 
 @torch.no_grad()
@@ -96,7 +100,7 @@ def _proposals(
     """The projection's input for each proposal whose channel is known, and that channel."""
 
     def run(batch: int) -> tuple[Outlines, Tensor]:
-        rgb = example.rgb[None].to(device.torch)
+        rgb = torch.tensor(example.rgb).to(device.torch).permute(2, 0, 1)[None]
         proposals, joined = observe(network_on(device.torch), rgb)
         return Outlines(proposals.xy.cpu().numpy(), proposals.radii.cpu().numpy()), joined.cpu()
 

@@ -78,7 +78,7 @@ def _read_example(
     channels = np.full(max([ids.max(), *marked]) + 1, UNKNOWN)
     channels[marked] = _channels(marks, folder, recipe, table)
     channels[0] = BACKGROUND
-    rgb = torch.tensor(slide.read(Box(0, 0, width, height), shrink)).permute(2, 0, 1).contiguous()
+    rgb = slide.read(Box(0, 0, width, height), shrink)
     return Example(
         rgb,
         torch.tensor(ids),

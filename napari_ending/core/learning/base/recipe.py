@@ -44,6 +44,10 @@ class Schedule(_Section):
     batch: int = Field(8, ge=1)
     crop_px: int = Field(160, ge=32, multiple_of=32)
     learning_rate: float = Field(2e-3, gt=0)
+    consistency: float = Field(1.0, ge=0)
+    """The weight of disagreement between the two views of each place."""
+    identity: float = Field(0.1, ge=0)
+    """The weight of telling each nucleus from every other."""
     pretrained: bool = True
     """Start from the encoder's published weights, which timm downloads."""
     seed: int = Field(0, ge=0)

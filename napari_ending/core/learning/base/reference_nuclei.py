@@ -62,7 +62,7 @@ def draw_reference(
 
 def _every_candidate(detector: Detector, example: Example) -> Reference:
     mpp = detector.network.config.mpp
-    level = Level(example.rgb.permute(1, 2, 0).contiguous().numpy(), "YXC", "a training image")
+    level = Level(example.rgb, "YXC", "a training image")
     cached_slide = CachedSlide(
         Slide("a training image", (level,), key=0, pixel_size=PixelSize(mpp))
     )

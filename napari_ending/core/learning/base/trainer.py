@@ -6,13 +6,13 @@ import torch
 from torch import nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from napari_ending.core.learning.base.batches import Batches
+from napari_ending.core.learning.base.batches import Batch, Batches
+from napari_ending.core.learning.base.consistency import map_disagreement
 from napari_ending.core.learning.base.losses import class_losses
 from napari_ending.core.learning.base.recipe import Recipe
 from napari_ending.core.learning.training.decoder_losses import decoder_losses
 from napari_ending.core.learning.training.mirror import Mirror
 from napari_ending.core.learning.training.optimiser import Optimiser
-from napari_ending.core.learning.training.targets import Targets
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.proposal_decoder import ProposalMaps
 from napari_ending.core.runtime.devices import Device
@@ -64,8 +64,8 @@ class Trainer:
         schedule = self._recipe.schedule
 
         def descend(size: int) -> float:
-            torch.manual_seed(schedule.seed + self.step)
-            batch = batches.draw(self.step, size).to(self._device.torch)
+            torch.manual_seed(hash((schedule.seed, self.step)) % 2**32)
+            batch = batches.draw(size, self._device.torch)
             done = self.step + 1
             loss = self._optimiser.descend(self._loss(batch), done / (schedule.steps + 1))
             if (schedule.steps - done) % _AVERAGE_EVERY == 0:
@@ -92,11 +92,13 @@ class Trainer:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
 
-    def _loss(self, batch: Targets) -> torch.Tensor:
+    def _loss(self, batch: Batch) -> torch.Tensor:
         with self._device.mixed_precision():
             features, _, maps = self._network(batch.rgb)
-        losses = decoder_losses(ProposalMaps.split(maps), batch)
-        losses |= class_losses(self._network, self._heads, features, batch)
+        losses = decoder_losses(ProposalMaps.split(maps), batch.targets)
+        schedule = self._recipe.schedule
+        losses["map consistency"] = schedule.consistency * map_disagreement(maps, batch)
+        losses |= class_losses(self._network, self._heads, features, batch, schedule)
         return torch.stack(list(losses.values())).sum()
 
     def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:

@@ -1,22 +1,31 @@
-"""A deep step's batch: from windows of the patches to augmented crops and their targets."""
+"""A deep step's batch: from a plan of where to cut, to augmented crops and their targets."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.images.stains import match_stain
-from napari_ending.core.learning.deep.patches import PaintedAreas
+from napari_ending.core.images.stains import optical_density, to_pixels
+from napari_ending.core.learning.deep.patches import PaintedAreas, Patch
+from napari_ending.core.learning.deep.plans import CROP_PX, Plan
+from napari_ending.core.learning.training.augmentation import refocused, restained
+from napari_ending.core.learning.training.crops import Crops, LabelledTissue
 from napari_ending.core.learning.training.example import Example
-from napari_ending.core.learning.training.targets import Targets, targets_for
+from napari_ending.core.learning.training.targets import (
+    Marked,
+    Targets,
+    grown,
+    masks_of,
+    targets_for,
+)
+from napari_ending.core.network.masked_mean import Masks
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE
 from napari_ending.core.nuclei.channels import BACKGROUND
 from napari_ending.core.runtime.devices import upload
 
-_CROP_PX = 160
 _PIXELS = 64
 """From each of the whole crop, its nuclei and its labels."""
 _RIM_CELLS = 2
@@ -27,111 +36,86 @@ _OLD_OUTLINES = 6.0
 class Batch(NamedTuple):
     """The crops of one update, as targets for the student."""
 
+    rgb: Tensor
     targets: Targets
-    """For the decoder where labels have shaped it, and for the dense head."""
+    """For the decoder, where labels have shaped it."""
     distilled: Tensor
     """How firmly each cell of the decoder's maps is to stay as the teacher has it."""
+    pixels: Masks
+    """The sample on which InSeg's losses are estimated."""
+    pixel_channel: Tensor
     teacher: Tensor
-    """The teacher's scores at `targets.pixels`."""
-
-    @classmethod
-    def joined(cls, crops: Sequence["Batch"]) -> "Batch":
-        targets, distilled, teacher = zip(*crops, strict=True)
-        return cls(Targets.joined(targets), torch.cat(distilled), torch.cat(teacher))
-
-    def to(self, device: torch.device) -> "Batch":
-        distilled, teacher = upload(self.distilled, device), upload(self.teacher, device)
-        return Batch(self.targets.to(device), distilled, teacher)
+    """The teacher's scores at those pixels."""
 
 
-class Window(NamedTuple):
-    """The part of a patch that one crop is cut from."""
+class Batches:
+    """Makes the batch that a plan describes, on any device."""
 
-    rgb: Tensor
-    ids: Tensor
-    painted: PaintedAreas
+    def __init__(self, patches: Sequence[Patch], mpp: float) -> None:
+        self._mpp = mpp
+        tissue = LabelledTissue.of(
+            [Example(p.rgb, p.ids, p.painted.target, outlined=True, complete=True) for p in patches]
+        )
+        # Numbered as the tissue's ids are. Every patch has the same first row.
+        columns = zip(*(patch.painted for patch in patches), strict=True)
+        painted = [torch.cat([own[0][:1], *(rows[1:] for rows in own)]) for own in columns]
+        self._on = cache(
+            lambda device: (tissue.to(device), PaintedAreas(*(c.to(device) for c in painted)))
+        )
 
-
-class CropPlan(NamedTuple):
-    """What one crop is made of."""
-
-    window: Window
-    stained_like: Tensor | None = None
-    """Pixels of other tissue, whose stain it is to take."""
-    host: Window | None = None
-    """Other tissue, into which its outlined cells are to be moved."""
-
-
-class BatchPlan(NamedTuple):
-    """All that decides a batch."""
-
-    crops: list[CropPlan]
-    mpp: float
-    seed: int
-
-
-def make_crops(plan: BatchPlan) -> list[Batch]:
-    """A batch of one for each crop, so that a GPU with little memory can take only some."""
-    # Here, so that nothing but this waits for torchvision to load.
-    from napari_ending.core.learning.training.augmentation import Augmentation
-
-    augment = Augmentation(_CROP_PX)
-
-    def cut(window: Window, stained_like: Tensor | None = None) -> Example:
-        rgb = window.rgb if stained_like is None else match_stain(window.rgb, stained_like)
-        whole = Example(rgb, window.ids, window.painted.target, outlined=True, complete=True)
-        return augment(whole)
-
-    batches = []
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(plan.seed)
-        for window, stained_like, host in plan.crops:
-            crop, painted = cut(window, stained_like), window.painted
-            if host and painted.outlined[crop.ids].any():
-                crop, painted = _transplant(crop, painted, cut(host), host.painted)
-            batches.append(_targets(crop, painted, plan.mpp))
-    return batches
+    def make(self, plan: Plan, device: torch.device) -> Batch:
+        tissue, painted = self._on(device)
+        crops = tissue.cut(plan.cuts, CROP_PX)
+        moved = (plan.is_restained | plan.is_transplanted).nonzero()[:, 0]
+        if len(moved):
+            hosts = tissue.cut(plan.hosts.rows(moved), CROP_PX)
+            _move_whole_cells(crops, hosts, painted, plan, moved)
+        return _batch(crops._replace(rgb=refocused(restained(crops.rgb))), painted, self._mpp)
 
 
-def _targets(crop: Example, painted: PaintedAreas, mpp: float) -> Batch:
-    ids = crop.ids.long()
+def _batch(crops: Crops, painted: PaintedAreas, mpp: float) -> Batch:
+    ids = crops.ids
 
     def cells(flags: Tensor) -> Tensor:
-        return F.avg_pool2d(flags[ids][None, None].float(), MAP_STRIDE)
+        return F.avg_pool2d(flags[ids][:, None].float(), MAP_STRIDE)
 
     is_nucleus = painted.teacher[:, BACKGROUND] < 0.5
     shaped = cells(painted.outlined | painted.erased) > 0
-    shaped |= _with_rim(shaped) & (cells(is_nucleus) == 0)
-    pixels = _sample([torch.ones_like(ids), is_nucleus[ids], ~painted.distilled[ids]])
+    shaped |= grown(shaped, _RIM_CELLS) & (cells(is_nucleus) == 0)
+    targets = targets_for(crops, Marked.of(ids * painted.outlined[ids]), mpp)
+    targets = targets._replace(centre_weight=shaped.float(), foreground_weight=shaped.float())
+    near_old = grown(cells(is_nucleus & painted.distilled) > 0, _RIM_CELLS)
+    distilled = torch.where(near_old, _OLD_OUTLINES, 1) * cells(painted.distilled) * ~shaped
+
+    crop = torch.arange(len(ids)).repeat_interleave(_PIXELS)
+    anywhere = upload(crop * CROP_PX**2 + torch.randint(CROP_PX**2, crop.shape), ids.device)
+    kinds = torch.where(painted.distilled, is_nucleus.long(), 2)
+    pixels = torch.cat([anywhere, Marked.of(kinds[ids]).sample(_PIXELS).flatten()])
     area = ids.flatten()[pixels]
-    targets = targets_for(replace(crop, ids=crop.ids * painted.outlined[ids]), mpp)
-    targets = targets._replace(
-        centre_weight=shaped.float(),
-        foreground_weight=shaped.float(),
-        pixel_count=torch.tensor([len(pixels)]),
-        pixel_xy=torch.stack([pixels % _CROP_PX, pixels // _CROP_PX], 1)[:, None] + 0.5,
-        pixel_channel=painted.target[area],
+    sample = masks_of(pixels[:, None], CROP_PX)
+    return Batch(crops.rgb, targets, distilled, sample, painted.target[area], painted.teacher[area])
+
+
+def _move_whole_cells(
+    crops: Crops, hosts: Crops, painted: PaintedAreas, plan: Plan, moved: Tensor
+) -> None:
+    """Changes those crops, so that their cells are not known by their stain or their setting."""
+    device = crops.ids.device
+    restain, transplant = (
+        upload(flags[moved], device).view(-1, 1, 1)
+        for flags in (plan.is_restained, plan.is_transplanted)
     )
-    emphasis = torch.where(_with_rim(cells(is_nucleus & painted.distilled) > 0), _OLD_OUTLINES, 1)
-    return Batch(targets, emphasis * cells(painted.distilled) * ~shaped, painted.teacher[area])
+    moved = upload(moved, device)
+    rgb, ids = crops.rgb[moved], crops.ids[moved]
+    rgb = torch.where(restain[:, None], _stained_like(rgb, hosts.rgb), rgb)
+    is_kept = painted.outlined[ids] | ~transplant
+    blend = F.avg_pool2d(is_kept[:, None].float(), 3, 1, 1, count_include_pad=False)
+    crops.rgb[moved] = hosts.rgb.lerp(rgb, blend)
+    crops.ids[moved] = torch.where(is_kept, ids, hosts.ids)
 
 
-def _transplant(
-    crop: Example, painted: PaintedAreas, host: Example, hosts: PaintedAreas
-) -> tuple[Example, PaintedAreas]:
-    """The crop's outlined cells in other tissue, so that they are not known by their setting."""
-    graft = painted.outlined[crop.ids]
-    blend = F.avg_pool2d(graft[None].float(), 3, 1, 1)
-    rgb = host.rgb.float().lerp(crop.rgb.float(), blend).byte()
-    ids = torch.where(graft, crop.ids + len(hosts.target), host.ids)
-    both = PaintedAreas(*map(torch.cat, zip(hosts, painted, strict=True)))
-    return replace(host, rgb=rgb, ids=ids, channels=both.target), both
-
-
-def _with_rim(cells: Tensor) -> Tensor:
-    return F.max_pool2d(cells.float(), 2 * _RIM_CELLS + 1, 1, _RIM_CELLS) > 0
-
-
-def _sample(masks: list[Tensor]) -> Tensor:
-    places = (mask.flatten().nonzero()[:, 0] for mask in masks)
-    return torch.cat([at[torch.randint(len(at), (_PIXELS,))] for at in places if len(at)])
+def _stained_like(rgb: Tensor, other: Tensor) -> Tensor:
+    """With each colour's density scaled to that of `other`."""
+    density = optical_density(rgb)
+    own, wanted = (d.square().mean((2, 3), True) for d in (density, optical_density(other)))
+    return to_pixels(density * (wanted / (own + 1e-6)).sqrt().clamp(0.5, 2))

@@ -1,5 +1,6 @@
 """The tissue that a deep step trains on, with the labels and the teacher's output painted in."""
 
+import itertools
 import random
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Box
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.pixels import IGNORED
@@ -33,7 +35,15 @@ MAX_LABELLED = 256
 _MAX_UNLABELLED = 96
 _OTHER_TILES = 24
 
-Anchor = tuple[int, float, float]
+
+class Anchor(NamedTuple):
+    """A label, or else a nucleus, round which crops are taken. It is in the patch's pixels."""
+
+    channel: int
+    x: float
+    y: float
+    drawn_area: float
+    """Of its label's outline, or 0."""
 
 
 class PaintedAreas(NamedTuple):
@@ -57,12 +67,11 @@ class Patch:
     labelled_image: LabelledImage
     bounds: tuple[float, ...]
     """Left, top, right and bottom at full resolution."""
-    rgb: Tensor
+    rgb: Pixels
     ids: Tensor
     """The row of `painted` at each pixel."""
     painted: PaintedAreas
     anchors: list[Anchor]
-    """Where crops are taken: each label's channel, x and y, or else each nucleus's."""
     has_labels: bool
 
 
@@ -168,16 +177,16 @@ class _Painter:
         self._paint_stars(found[redrawn], erased)
         self._paint_labels(labels, channel, under, label_features.missed[near])
 
-        points = points_of(labels)
-        anchors = self._anchors(channel.numpy(), points)
+        drawn_areas = [label.outline.area if label.outline else 0 for label in labels]
+        anchors = self._anchors(points_of(labels), channel.numpy(), drawn_areas)
         rgb = labelled_image.slide.read(self._window, self._grid.shrink)
         return Patch(
             labelled_image,
             self._bounds,
-            torch.tensor(rgb).permute(2, 0, 1).contiguous(),
+            rgb,
             torch.from_numpy(self._ids),
             PaintedAreas(*map(torch.cat, zip(*self._rows, strict=True))),
-            anchors or self._anchors(np.full(len(found), IGNORED), found.xy),
+            anchors or self._anchors(found.xy, IGNORED, 0),
             has_labels=bool(anchors),
         )
 
@@ -226,9 +235,13 @@ class _Painter:
     def _paint_shape(self, shape: shapely.Geometry, area: int) -> None:
         outlines.paint_shape(self._ids, shapely.transform(shape, self._local), area)
 
-    def _anchors(self, channel: NDArray[np.integer], xy: outlines.Floats) -> list[Anchor]:
-        inside = [_cell(x, y) == self._cell for x, y in (xy / self._grid.shrink).tolist()]
-        return list(zip(channel[inside].tolist(), *self._local(xy[inside]).T.tolist(), strict=True))
+    def _anchors(self, xy: outlines.Floats, channel: ArrayLike, area: ArrayLike) -> list[Anchor]:
+        """Those that lie in the patch's own cell."""
+        shrink = self._grid.shrink
+        columns = np.broadcast_arrays(channel, *self._local(xy).T, np.divide(area, shrink**2))
+        anchors = map(Anchor, *(column.tolist() for column in columns))
+        inside = (_cell(x, y) == self._cell for x, y in (xy / shrink).tolist())
+        return list(itertools.compress(anchors, inside))
 
     def _is_near(self, xy: outlines.Floats) -> NDArray[np.bool_]:
         local, reach = self._local(xy), outlines.MAX_RADIUS_PX

@@ -1,11 +1,8 @@
 """The deep step: train the whole network, fuse it with the last, and refit the heads."""
 
-import itertools
 import logging
-import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
@@ -16,11 +13,11 @@ from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
-from napari_ending.core.learning.deep.batches import Batch, make_crops
+from napari_ending.core.learning.deep.batches import Batches
 from napari_ending.core.learning.deep.carry_over import carry_over
-from napari_ending.core.learning.deep.crops import CropPlanner
 from napari_ending.core.learning.deep.method import Method
 from napari_ending.core.learning.deep.patches import read_patches
+from napari_ending.core.learning.deep.plans import Planner
 from napari_ending.core.learning.deep.student import Student
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.quick.label_features import describe_labels
@@ -30,17 +27,14 @@ from napari_ending.core.model.model import Model, Step
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.nuclei.labels import points_of
 from napari_ending.core.nuclei.places import Places, same_nucleus
-from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.plurals import counted
-from napari_ending.core.runtime.processes import in_processes
 from napari_ending.core.runtime.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
 
 _BEFORE_FUSION = 0.75
 _CLASSIFIER_BATCHES = 6
-_MOST_WORKERS = 5
 _LEAST_UPDATES = 4
 _LEAST_TRAINING = 0.5
 """Training has this share of the budget, however long the tissue took to read."""
@@ -78,10 +72,13 @@ def deep_step(
 
     with detector.device.in_use(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(method.seed)
-        student = Student(model.network, teacher.is_new, method, detector.device)
-        plans = CropPlanner(patches, model.network.config.mpp, method.seed).plans(method.batch)
-        with closing(in_processes(make_crops, plans, _crop_workers(detector.device))) as batches:
-            updates = _train(student, batches, method, seconds, progress, watch)
+        mpp = model.network.config.mpp
+        student = Student(
+            model.network, teacher.is_new, Batches(patches, mpp), method, detector.device
+        )
+        updates = _train(
+            student, Planner(patches, mpp, method.seed), method, seconds, progress, watch
+        )
         network, share = student.network.freeze(), student.awareness.share_relabelled
         del student
     logger.info("Future-class awareness relabelled %.4f of the background.", share)
@@ -109,14 +106,9 @@ def deep_step(
     )
 
 
-def _crop_workers(device: Device) -> int:
-    """A GPU takes a batch several times faster than one core makes it. The CPU has none spare."""
-    return min(max((os.cpu_count() or 1) // 2, 1), _MOST_WORKERS) if device.is_gpu else 0
-
-
 def _train(
     student: Student,
-    batches: Iterator[list[Batch]],
+    planner: Planner,
     method: Method,
     seconds: float,
     progress: Progress,
@@ -133,12 +125,12 @@ def _train(
             if done >= last:
                 return
             phase = max(done - first, 0) / (last - first)
-            loss = student.update(next(batches), phase)
+            loss = student.update(planner.plan(method.batch), phase)
             updates += 1
             watch(done, loss)
             progress(f"{activity}, loss {loss:.2f}", done)
 
-    student.start_classifier(list(itertools.islice(batches, _CLASSIFIER_BATCHES)))
+    student.start_classifier([planner.plan(method.batch) for _ in range(_CLASSIFIER_BATCHES)])
     run(0, _BEFORE_FUSION, "Training the network")
     student.fuse()
     run(_BEFORE_FUSION, 1, "Refining the outlines")

@@ -13,11 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_ending.core.learning.deep.batches import Batch
+from napari_ending.core.learning.deep.batches import Batch, Batches
 from napari_ending.core.learning.deep.future_awareness import FutureAwareness
 from napari_ending.core.learning.deep.local_pod import local_pod
 from napari_ending.core.learning.deep.method import Method
 from napari_ending.core.learning.deep.pixels import SampledPixels
+from napari_ending.core.learning.deep.plans import Plan
 from napari_ending.core.learning.deep.weight_fusion import fuse
 from napari_ending.core.learning.quick.regression import fit_softmax
 from napari_ending.core.learning.training.decoder_losses import (
@@ -37,7 +38,10 @@ from napari_ending.core.runtime.devices import Device, upload
 class Student:
     """The copy of the network that a deep step trains, beside its frozen teacher."""
 
-    def __init__(self, previous: Network, is_new: Tensor, method: Method, device: Device) -> None:
+    def __init__(
+        self, previous: Network, is_new: Tensor, batches: Batches, method: Method, device: Device
+    ) -> None:
+        self._batches = batches
         self._is_new, self._method, self._device = is_new, method, device
         classes = len(is_new) - FIRST_CLASS
         self._new = max(int(is_new.sum()), 1)
@@ -55,19 +59,18 @@ class Student:
         return self._network
 
     @torch.no_grad()
-    def start_classifier(self, batches: Sequence[Sequence[Batch]]) -> None:
+    def start_classifier(self, plans: Sequence[Plan]) -> None:
         """Fit the dense head's last layer to the teacher's output, and add the new classes.
 
         By MiB's rule, each starts as a copy of the background, and shares its probability.
         """
         teacher = self._teacher
 
-        def see(crops: Sequence[Batch], size: int) -> tuple[Tensor, Tensor]:
-            on_host = Batch.joined(crops[:size])
-            batch = on_host.to(self._device.torch)
-            return _hidden(teacher, teacher(batch.targets.rgb), batch).cpu(), on_host.teacher
+        def see(plan: Plan, size: int) -> tuple[Tensor, Tensor]:
+            batch = self._batches.make(plan.first(size), self._device.torch)
+            return _hidden(teacher, teacher(batch.rgb), batch).cpu(), batch.teacher.cpu()
 
-        seen = [self._mirror.attempt(partial(see, crops), len(crops)) for crops in batches]
+        seen = [self._mirror.attempt(partial(see, plan), self._method.batch) for plan in plans]
         hidden, scores = map(torch.cat, zip(*seen, strict=True))
         old = (~self._is_new).nonzero()[:, 0].tolist()
         offsets = torch.where(self._is_new, -math.inf, 0).expand_as(scores)
@@ -79,13 +82,14 @@ class Student:
         for network in (teacher, self._network):
             network.dense_head[-1].load_state_dict({"weight": rows[:, :-1], "bias": rows[:, -1]})
 
-    def update(self, crops: Sequence[Batch], done: float) -> float:
+    def update(self, plan: Plan, done: float) -> float:
         """Take one step, the fraction `done` through the present phase, and return its loss."""
 
         def descend(size: int) -> float:
-            return self._optimiser.descend(self._loss(Batch.joined(crops[:size])), done)
+            batch = self._batches.make(plan.first(size), self._device.torch)
+            return self._optimiser.descend(self._loss(batch), done)
 
-        return self._mirror.attempt(descend, len(crops))
+        return self._mirror.attempt(descend, self._method.batch)
 
     def fuse(self) -> None:
         """The encoder is then final. The layers above it go on, as averaging blurs outlines."""
@@ -102,20 +106,20 @@ class Student:
         both = nn.ModuleList([self._network, self._teacher])
         self._mirror = Mirror(both, self._optimiser, self._device)
 
-    def _loss(self, on_host: Batch) -> Tensor:
-        batch = on_host.to(self._device.torch)
+    def _loss(self, batch: Batch) -> Tensor:
         with self._device.mixed_precision():
-            old, new = self._teacher(batch.targets.rgb), self._network(batch.targets.rgb)
+            old, new = self._teacher(batch.rgb), self._network(batch.rgb)
         maps = ProposalMaps.split(new.maps)
-        loss = self._inseg_loss(new, old, batch, on_host.targets.pixel_channel)
+        loss = self._inseg_loss(new, old, batch)
         loss = loss + sum(decoder_losses(maps, batch.targets).values())
         return loss + decoder_distillation(maps, ProposalMaps.split(old.maps), batch.distilled)
 
-    def _inseg_loss(self, new: Output, old: Output, batch: Batch, labelled: Tensor) -> Tensor:
+    def _inseg_loss(self, new: Output, old: Output, batch: Batch) -> Tensor:
         network, method, device = self._network, self._method, self._device.torch
         hidden, old_hidden = _hidden(network, new, batch), _hidden(self._teacher, old, batch)
         logits = sum_clusters(network.dense_head[-1](hidden), network.config.unseen_clusters)
-        decoded = masked_mean(old.decoded, MAP_STRIDE, batch.targets.pixels).cpu()
+        decoded = masked_mean(old.decoded, MAP_STRIDE, batch.pixels).cpu()
+        labelled = batch.pixel_channel.cpu()
         target = upload(self.awareness.relabel(decoded, labelled, logits.shape[1]), device)
         is_new = upload(self._is_new, device)
         pixels = SampledPixels(logits, hidden, batch.teacher, old_hidden, target, is_new)
@@ -126,5 +130,5 @@ class Student:
 
 
 def _hidden(network: Network, output: Output, batch: Batch) -> Tensor:
-    pooled = network.pool(output.features, batch.targets.pixels)
+    pooled = network.pool(output.features, batch.pixels)
     return network.dense_features(network.p_out(pooled))

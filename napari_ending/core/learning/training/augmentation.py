@@ -1,87 +1,66 @@
-"""Random crops that imitate other scanners, stains and sections, through torchvision."""
+"""Random warps and colours that imitate other sections, stains and scanners.
 
-from dataclasses import replace
+Each works on a whole batch, on any device. The random numbers are drawn on the host, so every
+device sees the same crops.
+"""
 
-import imagecodecs
+import math
+
 import torch
 from torch import Tensor
-from torchvision import tv_tensors
-from torchvision.transforms import InterpolationMode, v2
+from torch.nn import functional as F
 
 from napari_ending.core.images.stains import STAIN_VECTORS, optical_density, to_pixels
-from napari_ending.core.learning.training.example import Example
+from napari_ending.core.runtime.devices import upload
 
-_GLASS = {tv_tensors.Image: 255, tv_tensors.Mask: 0}
+_WARPED = 0.65
+"""Warping blurs, so the other crops stay as sharp as the images met in use."""
+_CAST = 0.09
+"""The spread of each colour's log gain, as from another lamp or white balance."""
 
 
-def _jitter_stains(rgb: Tensor) -> Tensor:
-    """Vary each stain's strength and hue, and the two stains' strength together."""
-    strength = (0.2 * torch.randn(3, 1) + 0.2 * torch.randn(1)).exp()
-    restain = STAIN_VECTORS.inverse() @ (strength * (STAIN_VECTORS + 0.06 * torch.randn(3, 3)))
-    density = restain.T @ optical_density(rgb).flatten(1)
+def random_turns(count: int) -> Tensor:
+    """(count, 2, 2): the flips and quarter turns, which move every pixel onto a pixel."""
+    signs = torch.randint(2, (count, 2, 1)) * 2.0 - 1
+    return signs * torch.where(_chance(0.5, count, 1, 1), torch.eye(2), 1 - torch.eye(2))
+
+
+def random_warps(count: int) -> Tensor:
+    """(count, 2, 2): a turn and, for most, any rotation with a little scaling and shear."""
+    angle = torch.rand(count) * math.pi / 2
+    rotation = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
+    stretch = torch.eye(2) + _between(-0.1, 0.1, count, 2, 2)
+    warp = rotation @ stretch * _between(-0.22, 0.22, count, 1, 1).exp()
+    return torch.where(_chance(_WARPED, count, 1, 1), warp, torch.eye(2)) @ random_turns(count)
+
+
+def restained(rgb: Tensor) -> Tensor:
+    """Other stains and another lamp for each of (n, 3, rows, columns), in 0 to 255."""
+    count = len(rgb)
+    strength = (0.22 * torch.randn(count, 3, 1) + 0.22 * torch.randn(count, 1, 1)).exp()
+    stains = strength * (STAIN_VECTORS + 0.06 * torch.randn(count, 3, 3))
+    restain = torch.where(_chance(0.85, count, 1, 1), stains, STAIN_VECTORS)
+    mixing = (STAIN_VECTORS.inverse() @ restain).mT
+    saturation = torch.where(_chance(0.5, count, 1, 1), _between(0.7, 1.3, count, 1, 1), 1)
+    mixing = torch.full((3, 3), 1 / 3).lerp(torch.eye(3), saturation) @ mixing
+    cast = _CAST * (torch.randn(count, 3, 1) + 0.7 * torch.randn(count, 1, 1) + 0.3)
+    cast = cast * _chance(0.6, count, 1, 1)
+    density = optical_density(rgb).flatten(2)
+    density = torch.baddbmm(upload(cast, rgb.device), upload(mixing, rgb.device), density)
     return to_pixels(density).view(rgb.shape)
 
 
-def _compress(rgb: Tensor) -> Tensor:
-    """torchvision is withdrawing its own JPEG codec."""
-    pixels, quality = rgb.permute(1, 2, 0).contiguous().numpy(), int(torch.randint(40, 96, ()))
-    restored = imagecodecs.jpeg8_decode(imagecodecs.jpeg8_encode(pixels, quality))
-    return torch.from_numpy(restored).permute(2, 0, 1).contiguous()
+def refocused(rgb: Tensor) -> Tensor:
+    """Some of the images are blurred, and some sharpened."""
+    count = len(rgb)
+    amount = _between(-0.8, 1.0, count, 1, 1, 1) * _chance(0.4, count, 1, 1, 1)
+    blurred = F.avg_pool2d(rgb, 3, 1, 1, count_include_pad=False)
+    return rgb.lerp(blurred, upload(amount, rgb.device)).clamp_(0, 255)
 
 
-def _transpose(planes: Tensor) -> Tensor:
-    return tv_tensors.wrap(planes.transpose(-1, -2), like=planes)
+def _chance(share: float, *shape: int) -> Tensor:
+    return torch.rand(shape) < share
 
 
-def _crop(size: int, padding: int) -> v2.Transform:
-    return v2.RandomCrop(size, padding, pad_if_needed=True, fill=_GLASS)
-
-
-def colour_augmentation() -> v2.Transform:
-    """For (3, rows, columns) uint8 pixels; nothing moves."""
-    return v2.Compose(
-        [
-            v2.RandomApply([v2.Lambda(_jitter_stains)], 0.85),
-            v2.RandomApply([v2.ColorJitter(0.12, 0.2, 0.25)], 0.5),
-            v2.RandomApply([v2.GaussianBlur(5, (0.3, 1.1))], 0.2),
-            v2.RandomAdjustSharpness(2.5, 0.2),
-            v2.RandomApply([v2.Lambda(_compress)], 0.2),
-        ]
-    )
-
-
-class Augmentation:
-    """Draws a random crop of an example, warped and restained."""
-
-    def __init__(self, crop_px: int) -> None:
-        rim = crop_px // 5
-        warp = v2.RandomAffine(
-            45,
-            scale=(0.8, 1.25),
-            shear=(-8, 8, -8, 8),
-            interpolation=InterpolationMode.BILINEAR,
-            fill=_GLASS,
-        )
-        warped = v2.Compose(
-            [_crop(crop_px + 2 * rim, rim + rim // 2), warp, v2.CenterCrop(crop_px)]
-        )
-        self._geometry = v2.Compose(
-            [
-                # Warping blurs, so some crops stay as sharp as the images met in use.
-                v2.RandomChoice([warped, _crop(crop_px, rim // 2)], [0.65, 0.35]),
-                v2.RandomHorizontalFlip(),
-                v2.RandomVerticalFlip(),
-                v2.RandomApply([v2.Lambda(_transpose)]),
-            ]
-        )
-        self._contrast = v2.RandomAutocontrast(0.15)
-        self._colour = colour_augmentation()
-
-    def __call__(self, example: Example) -> Example:
-        image = tv_tensors.Image(self._contrast(example.rgb))
-        rgb, ids = self._geometry(image, tv_tensors.Mask(example.ids))
-        return replace(
-            example,
-            rgb=self._colour(rgb.as_subclass(Tensor).contiguous()),
-            ids=ids.as_subclass(Tensor),
-        )
+def _between(low: float, high: float, *shape: int) -> Tensor:
+    return torch.empty(shape).uniform_(low, high)

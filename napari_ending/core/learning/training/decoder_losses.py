@@ -29,6 +29,19 @@ def decoder_distillation(maps: ProposalMaps, teacher: ProposalMaps, weight: Tens
     return centre + foreground + _offset_loss(maps.offset, teacher.offset, weight * inside)
 
 
+def decoder_disagreement(one: ProposalMaps, other: ProposalMaps) -> Tensor:
+    """The same terms between two views of the same places. Each is the other's target."""
+    centre = _CENTRE * disagreement(one.centre, other.centre).mean()
+    foreground = _FOREGROUND * disagreement(one.foreground, other.foreground).mean()
+    inside = one.foreground.minimum(other.foreground).sigmoid().detach()
+    return centre + foreground + _offset_loss(one.offset, other.offset, inside)
+
+
+def disagreement(logits: Tensor, other: Tensor) -> Tensor:
+    """The mean of the two Kullback-Leibler divergences between two sigmoids."""
+    return (logits.sigmoid() - other.sigmoid()) * (logits - other) / 2
+
+
 def _offset_loss(offset: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
     miss = F.smooth_l1_loss(offset, truth, beta=0.5, reduction="none")
     return _OFFSET * (miss * weight).sum() / (weight.sum() + 1)

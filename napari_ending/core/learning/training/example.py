@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from napari_ending.core.images.level import Pixels
+
 POINT_RADIUS_UM = 2.5
 """A point label is drawn as a disc, so that it follows the image through every transform."""
 UNSURE = -1
@@ -14,8 +16,7 @@ UNSURE = -1
 class Example:
     """An image's pixels and marked nuclei, at the network's scale."""
 
-    rgb: Tensor
-    """(3, rows, columns) uint8, at the network's scale."""
+    rgb: Pixels
     ids: Tensor
     """(rows, columns) int32, with 0 where no nucleus is marked, or `UNSURE`."""
     channels: Tensor

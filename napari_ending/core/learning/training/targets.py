@@ -1,13 +1,13 @@
-"""What the network should output for a crop, and where the labels say nothing."""
+"""What the network should output for a batch of crops, and where the labels say nothing."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.learning.training.example import UNSURE, Example
+from napari_ending.core.learning.training.crops import Crops
+from napari_ending.core.learning.training.example import POINT_RADIUS_UM, UNSURE
 from napari_ending.core.network.masked_mean import Masks
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE
 from napari_ending.core.runtime.devices import upload
@@ -15,119 +15,94 @@ from napari_ending.core.runtime.devices import upload
 _CENTRE_SIGMA_UM = 1.6
 _CENTRE_SIGMA_IN_RADII = 0.25
 """The middle of a whole cell is less well defined than that of a nucleus."""
-_NUCLEUS_REACH_UM = 9.0
+_NUCLEUS_REACH_UM = 8.0
 """Further than this from every point label, a fully marked image is background."""
-_MASK_POINTS = 16
-_DENSE_PIXELS = 96
+_SURELY_INSIDE = 0.75
+"""A disc is not an outline. Only where the centre map is above this is it surely in the nucleus."""
+_POINT_WEIGHT = 0.3
 
 
 class Targets(NamedTuple):
-    """One crop's targets, or a batch's, joined along the first axis."""
+    """For the proposal decoder's maps, each (crops, channels, rows, columns)."""
 
-    rgb: Tensor
     centre: Tensor
     centre_weight: Tensor
     foreground: Tensor
     foreground_weight: Tensor
     offset: Tensor
     offset_weight: Tensor
-    nucleus_count: Tensor
-    nucleus_xy: Tensor
-    """(nuclei, points, 2): pixels drawn at random from each nucleus, as its mask."""
-    nucleus_channel: Tensor
-    pixel_count: Tensor
-    pixel_xy: Tensor
-    """(pixels, 1, 2): the dense head's loss is estimated on a sample of pixels."""
-    pixel_channel: Tensor
+
+
+class Marked(NamedTuple):
+    """The marked pixels of a batch, grouped by nucleus, in order of crop and then of id."""
+
+    pixels: Tensor
+    """Flat indices into the batch."""
+    owner: Tensor
+    """Each pixel's row in the fields below."""
+    crop: Tensor
+    id: Tensor
+    area: Tensor
+    side: int
 
     @classmethod
-    def joined(cls, crops: Sequence["Targets"]) -> "Targets":
-        return cls(*map(torch.cat, zip(*crops, strict=True)))
+    def of(cls, ids: Tensor) -> "Marked":
+        """`ids` is (crops, side, side)."""
+        side, flat = ids.shape[-1], ids.flatten()
+        pixels = (flat > 0).nonzero()[:, 0]
+        key, order = ((pixels // side**2 << 32) + flat[pixels]).sort(stable=True)
+        present, owner, area = key.unique_consecutive(return_inverse=True, return_counts=True)
+        return cls(pixels[order], owner, present >> 32, present & (2**32 - 1), area, side)
 
-    @property
-    def nuclei(self) -> Masks:
-        return _masks(self.nucleus_count, self.nucleus_xy)
-
-    @property
-    def pixels(self) -> Masks:
-        return _masks(self.pixel_count, self.pixel_xy)
-
-    def to(self, device: torch.device) -> "Targets":
-        return Targets(*(upload(field, device) for field in self))
+    def sample(self, count: int) -> Tensor:
+        """(nuclei, count): pixels drawn at random from each."""
+        draws = upload(torch.rand(len(self.area), count), self.area.device) * self.area[:, None]
+        return self.pixels[(self.area.cumsum(0) - self.area)[:, None] + draws.long()]
 
 
-def targets_for(crop: Example, mpp: float) -> Targets:
-    side = crop.ids.shape[0]
-    ids = crop.ids.long().flatten()
-    xy = _cell_centres(side, 1)
-    inside = (ids > 0).nonzero()[:, 0]
-    inside = inside[ids[inside].argsort(stable=True)]
-    present, owner, area = ids[inside].unique_consecutive(return_inverse=True, return_counts=True)
-    centres = torch.zeros(len(present), 2).index_add_(0, owner, xy[inside]) / area[:, None]
+def masks_of(pixels: Tensor, side: int) -> Masks:
+    """From flat indices into a batch, (masks, points). The points of a mask share a crop."""
+    return Masks.evenly(pixels[:, 0] // side**2, _xy(pixels, side))
 
+
+def targets_for(crops: Crops, marked: Marked, mpp: float) -> Targets:
     def cells(values: Tensor) -> Tensor:
-        return F.avg_pool2d(values.float().view(1, -1, side, side), MAP_STRIDE)
+        """From a row for each marked pixel, to maps."""
+        planes = values.new_zeros(values.shape[1], crops.ids.numel())
+        planes[:, marked.pixels] = values.T
+        return F.avg_pool2d(planes.view(-1, *crops.ids.shape), MAP_STRIDE).transpose(0, 1)
 
-    marked = ids > 0
-    to_centres_um = _distances(centres, side) * mpp
-    distance_um = to_centres_um.amin(1, keepdim=True)
-    radius_um = F.pad((area / torch.pi).sqrt() * mpp, (0, 1))
-    sigma_um = (_CENTRE_SIGMA_IN_RADII * radius_um).clamp(min=_CENTRE_SIGMA_UM)
-    in_sigmas = (to_centres_um / sigma_um.view(-1, 1, 1)).amin(1, keepdim=True)
-    foreground = cells(marked)
-    if not crop.complete:
-        known = F.max_pool2d(foreground, 3, 1, 1) > 0 if crop.outlined else foreground > 0
-        centre_known = foreground > 0
-    else:
-        known = (distance_um > _NUCLEUS_REACH_UM) | crop.outlined
-        centre_known = torch.ones_like(known)
-    if not crop.outlined:
-        # A disc is not an outline: only its middle is surely inside the nucleus.
-        known = (known & (foreground == 0)) | (
-            centre_known & (distance_um < _CENTRE_SIGMA_UM * 0.75)
-        )
-
-    known = known & (cells(ids == UNSURE) == 0)
-
-    offset = torch.zeros(2, side * side)
-    offset[:, inside] = (centres[owner] - xy[inside]).T
+    xy, area = _xy(marked.pixels, marked.side), marked.area[:, None].float()
+    centres = xy.new_zeros(len(area), 2).index_add_(0, marked.owner, xy) / area
+    to_centre = centres[marked.owner] - xy
+    sigma = (_CENTRE_SIGMA_IN_RADII * (area / torch.pi).sqrt()).clamp(min=_CENTRE_SIGMA_UM / mpp)
+    bump = (-0.5 * (to_centre / sigma[marked.owner]).square().sum(1, keepdim=True)).exp()
     # Small nuclei count for as much as large ones in every score, so their pixels weigh more.
-    emphasis = torch.zeros(side * side)
-    emphasis[inside] = (120 / area[owner]).sqrt().clamp(max=2)
+    emphasis = (120 / area).sqrt().clamp(max=2)[marked.owner]
+    maps = cells(torch.cat([torch.ones_like(bump), bump, to_centre, emphasis], 1))
+    foreground, centre, offset, offset_weight = maps.split([1, 1, 2, 1], 1)
 
-    draws = (torch.rand(len(area), _MASK_POINTS) * area[:, None]).long()
-    pixels = torch.randint(side * side, (_DENSE_PIXELS,))
-    column, row = (xy[pixels] // MAP_STRIDE).long().T
-    pixels = pixels[marked[pixels] | known[0, 0, row, column]]
+    outlined, complete = crops.outlined.view(-1, 1, 1, 1), crops.complete.view(-1, 1, 1, 1)
+    is_marked = foreground > 0
+    reach = round((_NUCLEUS_REACH_UM - POINT_RADIUS_UM) / mpp / MAP_STRIDE)
+    by_outlines = complete | grown(is_marked, 1)
+    by_points = (complete & ~grown(is_marked, reach)) | (centre > _SURELY_INSIDE)
+    is_unsure = F.max_pool2d((crops.ids[:, None] == UNSURE).float(), MAP_STRIDE) > 0
+    known = torch.where(outlined, by_outlines, by_points) & ~is_unsure
+    trust = torch.where(outlined, 1.0, _POINT_WEIGHT)
     return Targets(
-        rgb=crop.rgb[None],
-        centre=(-0.5 * in_sigmas**2).exp(),
-        centre_weight=centre_known.float(),
+        centre=centre,
+        centre_weight=(complete | is_marked).float(),
         foreground=foreground,
-        foreground_weight=known * (1.0 if crop.outlined else 0.3),
-        offset=cells(offset) / foreground.clamp(min=1e-6),
-        offset_weight=cells(emphasis) * (1.0 if crop.outlined else 0.3),
-        nucleus_count=torch.tensor([len(present)]),
-        nucleus_xy=xy[inside[(area.cumsum(0) - area)[:, None] + draws]],
-        nucleus_channel=crop.channels[present],
-        pixel_count=torch.tensor([len(pixels)]),
-        pixel_xy=xy[pixels, None],
-        pixel_channel=crop.channels[ids[pixels]],
+        foreground_weight=known * trust,
+        offset=offset / foreground.clamp(min=1e-6),
+        offset_weight=offset_weight * trust,
     )
 
 
-def _masks(count: Tensor, xy: Tensor) -> Masks:
-    # Told the size, the host need not wait for a GPU to add up the counts.
-    return Masks.evenly(torch.repeat_interleave(count, output_size=len(xy)), xy)
+def grown(cells: Tensor, reach: int) -> Tensor:
+    return F.max_pool2d(cells.float(), 2 * reach + 1, 1, reach) > 0
 
 
-def _cell_centres(side: int, stride: int) -> Tensor:
-    axis = torch.arange(stride / 2, side, stride)
-    return torch.stack(torch.meshgrid(axis, axis, indexing="xy"), -1).view(-1, 2)
-
-
-def _distances(centres: Tensor, side: int) -> Tensor:
-    """(1, centres + 1, cells, cells). The last is infinite, for crops that have no nucleus."""
-    distances = torch.cdist(centres, _cell_centres(side, MAP_STRIDE))
-    cells = side // MAP_STRIDE
-    return F.pad(distances, (0, 0, 0, 1), value=torch.inf).view(1, -1, cells, cells)
+def _xy(pixels: Tensor, side: int) -> Tensor:
+    return torch.stack([pixels % side, pixels // side % side], -1) + 0.5
