@@ -24,7 +24,7 @@ def train_on(name, split, images, labelled, start, classes, steps):
             classes=classes,
             start=folder / "start.ending",
             folders=[Folder(path=folder, mpp=images[0].cached_slide.slide.mpp)],
-            schedule=Schedule(steps=steps, learning_rate=1e-3),
+            schedule=Schedule(steps=steps, steps_of_mask_head=2 * steps, learning_rate=1e-3),
         )
         model = train(recipe, checkpoint=checkpoint)
         shutil.rmtree(folder)

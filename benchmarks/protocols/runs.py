@@ -1,6 +1,7 @@
 """One method through one protocol. Every step's model is kept, so a run resumes."""
 
 import math
+from dataclasses import replace
 from statistics import fmean
 
 from benchmarks import scoring
@@ -9,8 +10,10 @@ from benchmarks.protocols.plain_training import train_on
 from benchmarks.workspace import kept
 from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.inference.detector import detecting
+from napari_ending.core.learning.deep.harm import Declined
 from napari_ending.core.learning.deep.method import Method
 from napari_ending.core.learning.deep.step import deep_step
+from napari_ending.core.learning.outlines.step import teach_outlines
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.step import quick_step
 
@@ -57,6 +60,7 @@ def run(split, protocol, method, disjoint=False):
         "new": fmean(every[len(old) :]),
         "mean": fmean(every),
         "curve": curve,
+        "steps": [model.lineage[-1].summary for model in models[1:]],
     }
 
 
@@ -71,10 +75,17 @@ def _later_step(name, split, images, step, model, method):
             for i in images
         ]
         with detecting(model.network) as detector:
-            if method == ENDING_M:
-                return quick_step(model, describe_labels(detector, labelled_images))
-            settings = Method(updates=split.updates[1], **_SETTINGS[method]())
-            return deep_step(detector, model, labelled_images, minutes=math.inf, method=settings)
+            if method != ENDING_M:
+                settings = Method(updates=split.updates[1], **_SETTINGS[method]())
+                # The other rows are there to show what a part of the method does, harm included.
+                if method != INSEG:
+                    settings = replace(settings, most_harm=math.inf)
+                try:
+                    return deep_step(detector, model, labelled_images, method=settings)
+                except Declined as refusal:
+                    print(f"{name}: {refusal}", flush=True)
+            taught = quick_step(model, describe_labels(detector, labelled_images))
+            return teach_outlines(detector, taught, labelled_images)
 
     return kept(name, learn)
 

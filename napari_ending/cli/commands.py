@@ -100,10 +100,14 @@ def learn(
     mpp: Mpp = None,
     device: DeviceName = "auto",
     deep: Annotated[
-        bool, Option("--deep", help="Train the whole network and its outlines.")
+        bool, Option("--deep", help="Train the whole network, to find what it misses.")
     ] = False,
     minutes: Annotated[
-        float | None, Option(help="A deep step's time budget.", show_default=f"{DEFAULT_MINUTES:g}")
+        float | None,
+        Option(
+            help="A deep step's length, as an estimate for a CPU.",
+            show_default=f"{DEFAULT_MINUTES:g}",
+        ),
     ] = None,
     fully_labelled: Annotated[bool, Option("--fully-labelled", help=_COMPLETE_HELP)] = False,
 ) -> None:

@@ -11,6 +11,7 @@ from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
 from napari_ending.core.learning.deep.step import deep_step
+from napari_ending.core.learning.outlines.step import teach_outlines
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.step import quick_step
 from napari_ending.core.model.model import Model
@@ -69,8 +70,8 @@ def learn(
         images: A file, a folder, a list of those, or one (rows, columns, RGB) array.
         labels: A folder of label files named after the images. For one image it can also be a
             label file, or `(x, y, class)` clicks in full-resolution pixels.
-        deep: Train the whole network and its outlines, rather than only the heads.
-        minutes: The time budget of a deep step.
+        deep: Train the whole network, to find objects that it misses.
+        minutes: Roughly how long a deep step takes on a CPU. It chooses the number of updates.
         fully_labelled: In each image with labels, every nucleus of a class being taught has one.
         mpp: The pixel size in µm. It overrides the file's, and is needed where there is none.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
@@ -86,9 +87,9 @@ def learn(
     with detecting(model.network, device) as detector:
         if deep:
             return deep_step(detector, model, labelled_images, minutes=minutes, progress=progress)
-        return quick_step(
-            model, describe_labels(detector, labelled_images, progress).checked(), progress=progress
-        )
+        features = describe_labels(detector, labelled_images, progress).checked()
+        taught = quick_step(model, features, progress=progress)
+        return teach_outlines(detector, taught, labelled_images, progress)
 
 
 def review(

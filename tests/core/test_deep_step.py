@@ -1,19 +1,27 @@
 """Quick, deep, quick on the sample tissue, with model-labelled outlines of whole cells."""
 
+import time
 from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapely
+import torch
 
 import napari_ending as ending
 from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
+from napari_ending.core.learning.deep import step
+from napari_ending.core.learning.deep.harm import Declined
 from napari_ending.core.learning.deep.method import Method
+from napari_ending.core.learning.deep.patches import read_patches
+from napari_ending.core.learning.deep.places import choose_places
 from napari_ending.core.learning.deep.step import deep_step
+from napari_ending.core.learning.deep.student import Student
+from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.model.file import BUNDLED_MODEL
 from napari_ending.core.nuclei.channels import BACKGROUND
@@ -24,6 +32,7 @@ from napari_ending.core.project.project import Project
 from napari_ending.core.review.changes import Comparison, Kind
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.review.transitions import count_transitions
+from napari_ending.core.runtime.progress import silent
 from tests.helpers import agreement
 
 CELL_RADIUS_PX = 30
@@ -54,7 +63,7 @@ def labelled_image(patch):
 @pytest.fixture(scope="module")
 def deep(taught, labelled_image):
     with detecting(taught.network, "cpu") as detector:
-        return deep_step(detector, taught, [labelled_image], minutes=60, method=SHORT)
+        return deep_step(detector, taught, [labelled_image], method=SHORT)
 
 
 def test_it_learns_whole_cells_in_other_tissue(taught, deep, nest):
@@ -111,41 +120,83 @@ def test_the_review_follows_a_nucleus_into_its_cell(taught, deep, labelled_image
     assert totals[Kind.SAME] > 3 * (totals[Kind.MOVED] + totals[Kind.GAINED])
 
 
-def test_cells_that_the_network_cannot_draw_call_for_a_deep_step(
-    model, deep, labelled_image, clicks, patch
-):
-    many = labelled_image._replace(labels=[*labelled_image.labels] * 2)
-    nuclei = LabelledImage(CachedSlide(open_slide(patch, 0.5)), [Label(*click) for click in clicks])
+def test_only_objects_that_are_not_found_call_for_a_deep_step(model, labelled_image, clicks, patch):
+    def advice(pixels, labels):
+        image = LabelledImage(CachedSlide(open_slide(pixels, 0.5)), labels)
+        return describe_labels(detector, [image], warn=False).class_for_a_deep_step
+
+    nuclei = [Label(*click) for click in clicks]
     with detecting(model.network) as detector:
-        assert describe_labels(detector, [many]).class_for_a_deep_step == "cell"
-        assert describe_labels(detector, [nuclei]).class_for_a_deep_step is None
-    with detecting(deep.network) as detector:
-        assert describe_labels(detector, [many]).class_for_a_deep_step is None
+        assert advice(np.full_like(patch, 200), nuclei) == "lymphocyte"
+        assert advice(patch, nuclei) is None
+        assert advice(patch, [*labelled_image.labels] * 2) is None
 
 
-def test_the_time_budget_and_cancel_end_it(model, labelled_image):
+def test_it_can_be_cancelled_and_refuses_what_it_cannot_do(model, labelled_image):
     def cancel(activity, fraction):
         if activity.startswith("Training"):
             raise ending.Cancelled
 
-    losses = []
     with detecting(model.network) as detector:
         with pytest.raises(ending.Cancelled):
             deep_step(detector, model, [labelled_image], progress=cancel)
-        with pytest.raises(ending.EndingError, match="time budget"):
-            deep_step(detector, model, [labelled_image], minutes=float("nan"))
+        for minutes in (float("nan"), float("inf"), 0):
+            with pytest.raises(ending.EndingError, match="more than 0 minutes"):
+                deep_step(detector, model, [labelled_image], minutes=minutes)
         with pytest.raises(ending.EndingError, match="no labelled nuclei"):
             deep_step(detector, model, [labelled_image._replace(labels=[])])
-        endless = replace(SHORT, updates=10**9)
-        deep_step(
-            detector,
-            model,
-            [labelled_image],
-            minutes=0.03,
-            method=endless,
-            watch=lambda *p: losses.append(p),
+
+
+def test_the_same_labels_give_the_same_model_however_slow_the_machine(model, patch, clicks):
+    def learn(pause):
+        def progress(activity, fraction):
+            time.sleep(pause * activity.startswith("Training"))
+
+        torch.rand(1)
+        return ending.learn(
+            model, patch, clicks, mpp=0.5, deep=True, minutes=0.02, device="cpu", progress=progress
         )
-    assert losses and np.isfinite(losses).all()
+
+    fast, slow = learn(0), learn(0.3)
+    assert fast.id == slow.id
+    assert "6 updates" in fast.lineage[-1].summary
+
+
+def test_a_harmful_step_is_pulled_back_or_declined(model, patch, clicks, monkeypatch):
+    def damage(student):
+        finish(student)
+        student._network.decoder.output.bias.data[0] -= 5  # Most centres are no longer seen.
+
+    finish, brief = Student.finish, Method(updates=4, batch=1, learning_rate=1e-6)
+    monkeypatch.setattr(Student, "finish", damage)
+    images = [
+        LabelledImage(CachedSlide(open_slide(patch, 0.5)), [Label(*clicks[0][:2], "stromal")])
+    ]
+    with detecting(model.network, "cpu") as detector:
+        monkeypatch.setattr(step, "_SHARES", (1.0,))
+        with pytest.raises(Declined, match=r'cost "\w+" 0\.\d+ of its F1 on the sample tissue'):
+            deep_step(detector, model, images, method=brief)
+        monkeypatch.setattr(step, "_SHARES", (1.0, 0.05))
+        spared = deep_step(detector, model, images, method=brief)
+    assert "pulled back to 5%" in spared.lineage[-1].summary
+    assert agreement(*(ending.predict(m, patch, mpp=0.5) for m in (model, spared))) > 0.9
+
+
+def test_held_out_tissue_is_in_no_patch(model, nest, clicks):
+    labels = [Label(x + 100, y + 420, name) for x, y, name in clicks[:3]]
+    images = [LabelledImage(CachedSlide(open_slide(nest, 0.5)), labels)]
+    with detecting(model.network, "cpu") as detector:
+        features = describe_labels(detector, images)
+        places, held_out = choose_places(detector, images, 1, silent)
+        teacher = Teacher(model, features)
+        patches = read_patches(detector, teacher, images, features, places, held_out, silent)
+    overlapped = 0
+    for patch in patches:
+        xy = np.indices(patch.ids.shape)[::-1].reshape(2, -1).T + 0.5 + patch.bounds[:2]
+        is_held_out = held_out.holds(images[0].slide.key, xy).reshape(patch.ids.shape)
+        assert (patch.rgb[is_held_out] == 255).all() and not patch.ids[is_held_out].any()
+        overlapped += is_held_out.any()
+    assert overlapped and not held_out.holds(images[0].slide.key, features.labelled.xy).any()
 
 
 def test_in_a_project_labels_stay_and_a_deleted_one_leaves_the_memory(
@@ -181,7 +232,8 @@ def test_in_a_project_labels_stay_and_a_deleted_one_leaves_the_memory(
 @pytest.mark.real_gpu
 def test_it_learns_on_a_gpu(model, labelled_image, real_gpu):
     with detecting(model.network, real_gpu) as detector:
-        deep = deep_step(detector, model, [labelled_image], method=SHORT)
+        deep, again = (deep_step(detector, model, [labelled_image], method=SHORT) for _ in range(2))
+    assert deep.id == again.id
     assert detector.device.is_gpu, detector.device.note
     assert next(deep.network.parameters()).device.type == "cpu"
     assert ending.predict(deep, labelled_image.slide, device=real_gpu).counts["cell"] >= 2

@@ -12,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from napari_ending import predict
 from napari_ending.core.images.opening import open_slide
-from napari_ending.core.images.slide import Box
+from napari_ending.core.images.slide import Block, Box
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.device_choice import choose_device
@@ -65,7 +65,9 @@ def test_the_papers_resnet_101_is_a_recipe_away(request):
     assert network.backbone.strides == [4, 8, 16, 16]
     assert network.p_out_width == 448
     with torch.no_grad():
-        (made,) = describe(network, torch.zeros(1, 3, 64, 64), clicks=torch.tensor([[30.0, 30.0]]))
+        (made,) = describe(
+            network, torch.zeros(1, 3, 64, 64), [], clicks=torch.tensor([[30.0, 30.0]])
+        )
     assert made.prototypes.shape == (1, network.width)
 
 
@@ -108,10 +110,11 @@ def test_a_batch_gives_each_image_the_nuclei_that_it_has_alone(model, nest):
     rgb = torch.tensor(np.stack([nest[top : top + 90, 100:230] for top in (0, 420, 510)]))
     rgb[0] = 255
     boxes = [Box(0, 0, 130, 90), Box(0, 0, 130, 90), Box(20, 10, 130, 70)]
-    together = describe(model.network, rgb.permute(0, 3, 1, 2), boxes)
+    blocks = [Block(image.numpy(), (0, 0), (1, 1)) for image in rgb]
+    together = describe(model.network, rgb.permute(0, 3, 1, 2), blocks, boxes)
     assert [len(found.xy) > 10 for found in together] == [False, True, True]
-    for image, box, found in zip(rgb, boxes, together, strict=True):
-        (alone,) = describe(model.network, image.permute(2, 0, 1)[None], [box])
+    for image, block, box, found in zip(rgb, blocks, boxes, together, strict=True):
+        (alone,) = describe(model.network, image.permute(2, 0, 1)[None], [block], [box])
         torch.testing.assert_close(found[:3], alone[:3], atol=2e-3, rtol=0)
         torch.testing.assert_close(found.context, alone.context, atol=1, rtol=0)
 

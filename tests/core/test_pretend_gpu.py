@@ -15,7 +15,7 @@ from PIL import Image
 import napari_ending as ending
 from napari_ending.core.batch import predict_batch
 from napari_ending.core.exchange.labelled_images import LabelledImage
-from napari_ending.core.images import tiling
+from napari_ending.core.images import samples, tiling
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference import device_trial
 from napari_ending.core.inference.cached_slide import CachedSlide
@@ -190,7 +190,7 @@ def test_a_prediction_whose_gpu_fails_ends_as_on_the_cpu(gpu, device, model, pat
 def test_a_deep_step_seldom_waits(gpu, device, model, patch, tile, monkeypatch):
     Image.fromarray(patch[:128, :128]).save(tile, dpi=(50_800, 50_800))
     for name in ("NEST", "STROMA"):
-        monkeypatch.setattr(step.samples, name, tile)
+        monkeypatch.setattr(samples, name, tile)
     cell = Label(80, 80, "cell", outline=shapely.Point(80, 80).buffer(25))
     labelled_image = LabelledImage(CachedSlide(open_slide(patch[:192, :192], 0.5)), [cell])
     waits = []

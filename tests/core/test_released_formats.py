@@ -24,6 +24,7 @@ from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
+from napari_ending.core.learning.moving import can_move, move_to_bundled_network
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.network.config import NetworkConfig
 from napari_ending.core.nuclei.labels import Label
@@ -32,6 +33,7 @@ from napari_ending.core.project.database import Database
 from napari_ending.core.project.project import Project
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.runtime.devices import Device
+from tests.helpers import agreement
 
 FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"
 
@@ -193,11 +195,11 @@ def test_a_model_still_knows_the_labels_that_its_deep_step_trained_on(released, 
 
 def test_a_new_field_changes_no_id(model):
     class Later(NetworkConfig):
-        mask_width: int = 0
+        later: int = 0
 
     config = model.network.config
     assert Later(**dict(config)).identity == config.identity
-    assert Later(**dict(config), mask_width=16).identity != config.identity
+    assert Later(**dict(config), later=16).identity != config.identity
 
 
 def test_a_project_exports_the_heads_that_it_had_until_it_learns_again(old_project):
@@ -206,3 +208,30 @@ def test_a_project_exports_the_heads_that_it_had_until_it_learns_again(old_proje
         project.add_labels(1, [], replacing=[gone])
         exported = project.snapshot().exportable_model()
         assert exported.id == project.model.id and gone not in exported.memory.label_id
+
+
+def test_a_project_moves_to_the_new_network_and_back(old_project, model, patch):
+    with closing(Project(old_project)) as project:
+        snapshot, old = project.snapshot(), project.model
+        assert can_move(old) and not can_move(model)
+        with detecting(old.network) as detector:
+            project.add_step(snapshot, snapshot.move_to_new_network(detector))
+        moved = project.model
+        assert moved.network.fingerprint == model.network.fingerprint and not can_move(moved)
+        assert (moved.classes, moved.lineage[-1].parent) == (old.classes, old.id)
+        assert sorted(moved.memory.labelled.label_id) == sorted(old.memory.labelled.label_id)
+        assert not project.has_unlearnt_labels
+        before, after = (ending.predict(m, patch, mpp=0.5) for m in (old, moved))
+        assert agreement(before, after, radius=4) > 0.6
+        project.versions.discard_current()
+        assert project.model.id == old.id
+
+
+def test_labels_whose_images_are_gone_move_too(released, patch):
+    old = ending.load_model(released / "taught.ending")
+    with detecting(old.network) as detector:
+        moved = move_to_bundled_network(detector, old, [])
+        with pytest.raises(ending.EndingError, match="not on an earlier version"):
+            move_to_bundled_network(detector, ending.load_model(FORMAT_1 / "model.ending"), [])
+    before, after = (ending.predict(m, patch, mpp=0.5).counts for m in (old, moved))
+    assert after["lymphocyte"] == pytest.approx(before["lymphocyte"], rel=0.3)

@@ -22,6 +22,7 @@ encoder = "test_convnext"
 decoder_width = 16
 [schedule]
 steps = {steps}
+steps_of_mask_head = {steps}
 batch = 4
 crop_px = 64
 learning_rate = 0.01

@@ -1,12 +1,15 @@
 import subprocess
 import sys
+import tarfile
 
 import numpy as np
 import pytest
 import shapely
 from qtpy.QtCore import Qt
 
+from napari_ending import load_model
 from napari_ending.plugin.state.pen import Tool
+from tests.core.test_released_formats import FORMAT_1
 from tests.helpers import read_csv
 
 CTRL = Qt.KeyboardModifier.ControlModifier
@@ -70,7 +73,9 @@ def test_the_model_s_outlines_can_be_split_and_deleted(artist, patch_nuclei):
     assert artist.app.pen.tool == Tool.CLICK
 
 
-def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot, tmp_path):
+def test_outlines_are_learnt_and_a_deep_step_is_cancelled_taken_and_discarded(
+    artist, qtbot, tmp_path
+):
     page, learning, start = artist.widget.deep, artist.widget.learning, artist.project.model
     for x in range(40, 290, 50):
         labels = draw(artist, Tool.OUTLINE, *circle(x, 120))
@@ -78,8 +83,10 @@ def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot, t
     artist.drag((10, 90), (300, 150))
     assert [region.classes for region in artist.app.image_list.regions] == [{"cell"}]
     artist.press(learning.learn)
-    assert "Try a deep step" in artist.widget.banner.next_step.text()
     quick = artist.project.model
+    (shown,) = artist.app.visible.tiles.values()
+    is_cell = shown.after == quick.channel_of("cell")
+    assert np.median(shown.radii[is_cell]) > 12 > np.median(shown.earlier_radii[is_cell])
 
     artist.press(learning.deep)
     artist.press(page.start, settle=False)
@@ -100,6 +107,21 @@ def test_a_deep_step_is_suggested_cancelled_taken_and_discarded(artist, qtbot, t
     assert artist.inked("Old classes") > 0
     artist.press(learning.discard)
     assert artist.project.model.id == quick.id
+
+
+def test_an_older_model_moves_to_the_new_network_in_one_click(user, tile, clicks, model, tmp_path):
+    with tarfile.open(FORMAT_1 / "bundled-network.tar.xz") as archive:
+        archive.extract("taught.ending", tmp_path, filter="data")
+    history = user.widget.history
+    assert history.move_on.isHidden()
+    user.app.opened.new_project(old := load_model(tmp_path / "taught.ending"))
+    user.open(tile)
+    user.click(*clicks[0][:2])
+    user.press(history.move_on)
+    assert user.project.model.network.fingerprint == model.network.fingerprint
+    assert history.move_on.isHidden() and user.widget.changes.table.rowCount() > 1
+    user.press(user.widget.learning.discard)
+    assert user.project.model.id == old.id and not history.move_on.isHidden()
 
 
 def test_what_a_deep_step_imports_can_load_in_a_window_that_is_already_drawing():

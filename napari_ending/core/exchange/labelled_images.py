@@ -8,6 +8,7 @@ from typing import NamedTuple
 import shapely
 
 from napari_ending.core.exchange.label_files import as_labels, label_files_for, read_annotations
+from napari_ending.core.images import samples
 from napari_ending.core.images.opening import ImageLike, open_slide
 from napari_ending.core.images.paths import find_images
 from napari_ending.core.images.slide import Slide
@@ -43,6 +44,12 @@ class LabelledImage(NamedTuple):
         """The fully labelled regions that speak for every one of these classes."""
         keys = set(map(class_key, names))
         return [r for r in self.fully_labelled if keys <= set(map(class_key, r.classes))]
+
+
+def sample_tissue() -> list[LabelledImage]:
+    """The bundled sample tiles, with no labels."""
+    paths = (samples.NEST, samples.STROMA)
+    return [LabelledImage(CachedSlide(open_slide(path)), []) for path in paths]
 
 
 def read_labelled_images(

@@ -38,6 +38,25 @@ class Box(NamedTuple):
         return self.right - self.left, self.bottom - self.top
 
 
+class Block(NamedTuple):
+    """The pixels of one level, as they are stored, that cover a box of a shrunken slide."""
+
+    rgb: Pixels
+    corner: tuple[float, float]
+    """Where the box begins in `rgb`."""
+    zoom: tuple[float, float]
+    """Pixels of `rgb` to one of the box's, across and down."""
+
+    def resampled(self, size: tuple[int, int]) -> Pixels:
+        """The box itself, which has that size."""
+        if self.zoom == (1, 1):
+            return self.rgb
+        end = np.minimum(self.corner + np.multiply(size, self.zoom), self.rgb.shape[1::-1])
+        kernel = Image.Resampling.HAMMING if self.zoom[0] > 1.2 else Image.Resampling.BICUBIC
+        box = (*self.corner, end[0], end[1])
+        return np.asarray(Image.fromarray(self.rgb).resize(size, kernel, box))
+
+
 @dataclass(frozen=True, eq=False)
 class Slide:
     """An image of any size, whose pixels are read when they are needed."""
@@ -76,18 +95,24 @@ class Slide:
         `box` is in the shrunken pixels. All boxes share one sampling grid, so neighbouring
         reads join without a seam.
         """
-        sharp = [lv for lv in self.levels if self.size[0] / lv.shape[1] <= shrink * 1.05]
-        level = (sharp or self.levels[:1])[-1]
+        return self.block(box, shrink).resampled(box.size)
+
+    def block(self, box: Box, shrink: float, sharpness: float = 1) -> Block:
+        """From the coarsest level with `sharpness` pixels to each of the box's, or the finest."""
+        level = self.level_for(shrink / sharpness)
         rows, columns, _ = level.shape
-        steps = np.tile([shrink * columns / self.size[0], shrink * rows / self.size[1]], 2)
-        exact = np.minimum(np.array(box) * steps, [columns, rows] * 2)
-        if np.allclose(steps, 1, rtol=0, atol=1e-9):
-            return level[box.top : box.bottom, box.left : box.right]
-        source = Box(*exact.astype(int).tolist()).grown(math.ceil(steps[0]) + 2)
+        zoom = (shrink * columns / self.size[0], shrink * rows / self.size[1])
+        if np.allclose(zoom, 1, rtol=0, atol=1e-9):
+            return Block(level[box.top : box.bottom, box.left : box.right], (0, 0), (1, 1))
+        exact = np.minimum(np.array(box) * (zoom * 2), [columns, rows] * 2)
+        source = Box(*exact.astype(int).tolist()).grown(math.ceil(zoom[0]) + 2)
         source = source.within(columns, rows)
-        block = Image.fromarray(level[source.top : source.bottom, source.left : source.right])
-        kernel = Image.Resampling.HAMMING if steps[0] > 1.2 else Image.Resampling.BICUBIC
-        return np.asarray(block.resize(box.size, kernel, tuple(exact - source[:2] * 2)))
+        rgb = level[source.top : source.bottom, source.left : source.right]
+        return Block(rgb, (exact[0] - source.left, exact[1] - source.top), zoom)
+
+    def level_for(self, shrink: float) -> Level:
+        sharp = [lv for lv in self.levels if self.size[0] / lv.shape[1] <= shrink * 1.05]
+        return (sharp or self.levels[:1])[-1]
 
 
 def slide_from_arrays(

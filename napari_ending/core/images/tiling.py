@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_ending.core.images.level import Pixels
-from napari_ending.core.images.slide import Box, Slide
+from napari_ending.core.images.slide import Block, Box, Slide
 
 TILE_PX = 1024
 MARGIN_PX = 80
@@ -37,9 +37,9 @@ class Tile(NamedTuple):
 class Grid:
     """The tiles of one slide, at a network's pixel size."""
 
-    def __init__(self, slide: Slide, mpp: float) -> None:
+    def __init__(self, slide: Slide, mpp: float, sharpness: float = 1) -> None:
         """`mpp` is the network's pixel size; boxes here are in its pixels."""
-        self.slide = slide
+        self.slide, self._sharpness = slide, sharpness
         self.shrink = mpp / slide.mpp
         self.size = slide.size_at(self.shrink)
         self._last = (np.array(self.size) - 1) // TILE_PX
@@ -72,14 +72,21 @@ class Grid:
     def window(self, box: Box, margin: int = MARGIN_PX) -> Box:
         return box.grown(margin).within(*self.size)
 
-    def read(self, box: Box) -> Pixels | None:
-        """The pixels, or None for glass. In a pyramid, glass is known without reading it all."""
+    def read(self, box: Box) -> tuple[Pixels, Block]:
+        """At the network's pixel size, and as stored with this grid's sharpness."""
+        slide, shrink = self.slide, self.shrink
+        sharp = slide.block(box, shrink, self._sharpness)
+        is_one_level = slide.level_for(shrink) is slide.level_for(shrink / self._sharpness)
+        return sharp.resampled(box.size) if is_one_level else slide.read(box, shrink), sharp
+
+    def read_tissue(self, box: Box) -> tuple[Pixels, Block] | None:
+        """As `read`, or None for glass. In a pyramid, glass is known without reading it all."""
         if len(self.slide.levels) > 1 and min(box.size) >= _GLANCE:
             small = Box(*(side // _GLANCE for side in box))
             if _is_glass(self.slide.read(small, self.shrink * _GLANCE)):
                 return None
-        rgb = self.slide.read(box, self.shrink)
-        return None if _is_glass(rgb[::4, ::4]) else _whiten_unscanned(rgb)
+        rgb, sharp = self.read(box)
+        return None if _is_glass(rgb[::4, ::4]) else (_whiten_unscanned(rgb), sharp)
 
     def _index(self, xy: NDArray[np.floating]) -> NDArray[np.integer]:
         return (xy / self.shrink // TILE_PX).clip(0, self._last).astype(int)

@@ -16,6 +16,7 @@ from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.device_choice import choose_device
 from napari_ending.core.inference.pieces import Piece, in_batches, read_piece
 from napari_ending.core.network.folding import folded, folded_for_cpu
+from napari_ending.core.network.mask_head import SHARPNESS
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.prototypes import describe
 from napari_ending.core.nuclei import outlines
@@ -47,7 +48,7 @@ class Detector:
         self._on_gpu: Network | None = None
 
     def grid(self, slide: Slide) -> Grid:
-        return Grid(slide, self.network.config.mpp)
+        return Grid(slide, self.network.config.mpp, SHARPNESS if self.network.mask_head else 1)
 
     def sibling(self, network: Network) -> AbstractContextManager["Detector"]:
         """A detector for `network` on the same device: this one, if the network is the same."""
@@ -84,7 +85,7 @@ class Detector:
         """A candidate at each click, whether or not the decoder sees a nucleus there."""
         grid = self.grid(slide)
         local = torch.tensor(clicks / grid.shrink - window[:2], dtype=torch.float32)
-        piece = Piece(grid, window, slide.read(window, grid.shrink), own=None)
+        piece = Piece(grid, window, *grid.read(window), own=None)
         return self.device.attempt(partial(self._run_batch, [piece], local))[0]
 
     def pipeline(
@@ -138,7 +139,8 @@ class Detector:
         pieces = pieces[: size if self.device.is_gpu else 1]
         rgb = upload(np.stack([piece.rgb for piece in pieces]), self.device.torch)
         boxes = [piece.own for piece in pieces if piece.own]
-        described = describe(self._folded(), rgb.permute(0, 3, 1, 2), boxes, clicks)
+        blocks = [piece.sharp for piece in pieces]
+        described = describe(self._folded(), rgb.permute(0, 3, 1, 2), blocks, boxes, clicks)
         return [piece.place(one) for piece, one in zip(pieces, described, strict=True)]
 
     def _folded(self) -> Network:

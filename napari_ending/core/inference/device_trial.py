@@ -12,8 +12,10 @@ from torch.nn import functional as F
 from napari_ending.core.images import samples
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.slide import Box
+from napari_ending.core.images.tiling import Grid
 from napari_ending.core.model.file import load_model
 from napari_ending.core.network.folding import folded
+from napari_ending.core.network.mask_head import SHARPNESS
 from napari_ending.core.network.prototypes import Described, describe
 from napari_ending.core.runtime.devices import CPU, GPU_LOCK, gpu_name, upload
 from napari_ending.core.runtime.digests import digest_of
@@ -86,10 +88,11 @@ def _trial(gpu: torch.device) -> Verdict:
 
 def _describe_sample(device: torch.device, dtype: torch.dtype) -> list[Described]:
     network, slide = load_model().network, open_slide(samples.NEST)
-    crops = np.stack([slide.read(box, network.config.mpp / slide.mpp) for box in _CROPS])
+    grid = Grid(slide, network.config.mpp, SHARPNESS)
+    crops, blocks = zip(*map(grid.read, _CROPS), strict=True)
     on_device = folded(network, device, dtype)
     with torch.inference_mode():
-        return describe(on_device, upload(crops, device).permute(0, 3, 1, 2))
+        return describe(on_device, upload(np.stack(crops), device).permute(0, 3, 1, 2), blocks)
 
 
 def _agreement(expected: Described, found: Described) -> float:

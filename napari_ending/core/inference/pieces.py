@@ -6,13 +6,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from napari_ending.core.images.level import Pixels
-from napari_ending.core.images.slide import Box
+from napari_ending.core.images.slide import Block, Box
 from napari_ending.core.images.tiling import TILE_PX, Grid, Tile
 from napari_ending.core.network.prototypes import Described
 from napari_ending.core.nuclei.candidates import Candidates
 
 T = TypeVar("T")
 
+_GLASS = Block(np.empty(0, np.uint8), (0, 0), (1, 1))
 _BATCH_PX = 10 * TILE_PX**2
 """A batch is full once it has this many pixels, as eight tiles with their margins do."""
 _BATCH_ITEMS = 64
@@ -25,6 +26,8 @@ class Piece(NamedTuple):
     grid: Grid
     window: Box
     rgb: Pixels
+    sharp: Block
+    """The same tissue, for the mask head."""
     own: Box | None
     """The part of `rgb` whose nuclei are wanted. The rest is context."""
 
@@ -43,9 +46,9 @@ class Piece(NamedTuple):
 def read_piece(grid: Grid, tile: Tile) -> Piece:
     box = grid.box(tile)
     window = grid.window(box)
-    rgb = grid.read(window)
+    rgb, sharp = grid.read_tissue(window) or (_GLASS.rgb, _GLASS)
     own = Box(*np.subtract(box, window[:2] * 2).tolist())
-    return Piece(grid, window, np.empty(0, np.uint8) if rgb is None else rgb, own)
+    return Piece(grid, window, rgb, sharp, own)
 
 
 def in_batches(items: Iterable[tuple[T, list[Piece]]]) -> Iterator[list[tuple[T, list[Piece]]]]:

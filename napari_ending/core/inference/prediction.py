@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.class_outlines import class_outlines
 from napari_ending.core.inference.clicks import nuclei_under
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.model.heads import Calls
@@ -14,11 +17,13 @@ from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND
 from napari_ending.core.nuclei.classes import RESERVED, channel_by_key, class_key, with_classes
 from napari_ending.core.nuclei.classified import Nuclei
-from napari_ending.core.nuclei.labels import Label, positions
+from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any, nucleus_at
 from napari_ending.core.nuclei.outlines import rays_of
 from napari_ending.core.nuclei.regions import Region, in_any, tiles_for
 from napari_ending.core.runtime.progress import Progress, silent
+
+Table = TypeVar("Table", Candidates, Nuclei)
 
 
 def stream_nuclei(
@@ -40,14 +45,20 @@ def stream_nuclei(
         wanted = calls.channel != BACKGROUND
         return nuclei[wanted & in_any(regions, found.xy) if regions else wanted]
 
+    def outlined(nuclei: Table, channel: NDArray[np.uint8]) -> Table:
+        return replace(nuclei, radii=class_outlines(model, slide, nuclei, channel))
+
     # Reversed, so that of two labels on one nucleus the later is kept.
     labels = labels[::-1]
-    under, _ = nuclei_under(detector, cached_slide, positions(slide, labels))
+    under, _ = nuclei_under(detector, cached_slide, labels)
+    channels = channel_by_key(classes)
+    named = np.array([channels[class_key(label.name)] for label in labels], np.uint8)
     drawn = _with_drawn_outlines(under, labels)
     _, first = np.unique(nucleus_at(drawn.xy, drawn), return_index=True)
-    channels = channel_by_key(classes)
-    named = np.array([channels[class_key(labels[row].name)] for row in first], np.uint8)
-    yield as_nuclei(drawn[first], Calls(named, np.ones(len(first), np.float32)), labelled=True)
+    shown = _with_drawn_outlines(outlined(under, named), labels)
+    yield as_nuclei(
+        shown[first], Calls(named[first], np.ones(len(first), np.float32)), labelled=True
+    )
 
     outline_at = drawn_outline_at(labels)
     tiles = tiles_for(detector.grid(slide), regions)
@@ -56,7 +67,8 @@ def stream_nuclei(
             was_clicked = holds_any(found, under.xy)
             was_redrawn = outline_at(found.xy) >= 0
             found = found[~was_clicked & ~was_redrawn]
-        yield as_nuclei(found, model.heads.classify(found), labelled=False)
+        nuclei = as_nuclei(found, model.heads.classify(found), labelled=False)
+        yield outlined(nuclei, nuclei.channel)
 
 
 def _with_drawn_outlines(under: Candidates, labels: Sequence[Label]) -> Candidates:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_ending.core.model.class_masks import ClassMask
 from napari_ending.core.model.heads import Heads
 from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model, Step
@@ -92,6 +93,11 @@ def _redirected(model: Model, source: int, target: int) -> dict[str, Any]:
         "classes": tuple(model.channels[channel] for channel in remaining[FIRST_CLASS:]),
         "heads": _redirected_heads(model.heads, source, target, torch.from_numpy(new_channel)),
         "memory": _redirected_memory(model.memory, source, target, new_channel),
+        "class_masks": tuple(
+            ClassMask(record.model_copy(update={"channel": int(new_channel[record.channel])}), head)
+            for record, head in model.class_masks
+            if record.channel != source
+        ),
     }
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from napari_ending.core.model.class_masks import ClassMask
 from napari_ending.core.model.heads import Heads
 from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.reference import Reference
@@ -50,6 +51,7 @@ class Model:
     lineage: tuple[Step, ...]
     deep_trained: Places = field(default_factory=Places.none)
     """The labelled nuclei that deep steps trained the network on. They cannot be held out."""
+    class_masks: tuple[ClassMask, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Model {self.id}: {', '.join(self.class_names)}>"
@@ -77,7 +79,11 @@ class Model:
     def id(self) -> str:
         """Shared only by models that give the same results. It outlives changes of format."""
         classes = [identity_of(c, ("name", "colour")) for c in self.classes]
-        digest = digest_of([self.network.fingerprint, *classes, *self.heads.identity()])
+        parts: list[Any] = [self.network.fingerprint, *classes, *self.heads.identity()]
+        for record, head in self.class_masks:
+            parts += [f"{record.channel} {record.least_radius_px}"]
+            parts += [weights.numpy() for weights in head.parameters()]
+        digest = digest_of(parts)
         return f"m{digest[:11]}"  # The letter stops a spreadsheet from reading it as a number.
 
     def channel_of(self, name: str) -> int:

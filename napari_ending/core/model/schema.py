@@ -9,13 +9,15 @@ import numpy as np
 import shapely
 import torch
 from pydantic import BaseModel
-from torch import Tensor
+from torch import Tensor, nn
 
+from napari_ending.core.model.class_masks import ClassMask, MaskRecord
 from napari_ending.core.model.heads import Heads
 from napari_ending.core.model.memory import CompleteRegion, Memory
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.model.reference import Reference
 from napari_ending.core.network.config import NetworkConfig
+from napari_ending.core.network.mask_head import MaskHead
 from napari_ending.core.network.network import CLASSIFIER, Network
 from napari_ending.core.nuclei.channels import FIRST_CLASS
 from napari_ending.core.nuclei.classes import NucleusClass
@@ -51,6 +53,7 @@ class Header(BaseModel):
     classes: tuple[NucleusClass, ...]
     lineage: tuple[Step, ...]
     regions: tuple[StoredRegion, ...] = ()
+    class_masks: tuple[MaskRecord, ...] = ()
 
     @classmethod
     def of(cls, model: Model) -> "Header":
@@ -63,14 +66,12 @@ class Header(BaseModel):
             classes=model.classes,
             lineage=model.lineage,
             regions=regions,
+            class_masks=tuple(mask.record for mask in model.class_masks),
         )
 
 
 def network_tensors(network: Network) -> Tensors:
-    return {
-        f"network.{name}": (t.half() if t.is_floating_point() else t).contiguous()
-        for name, t in network.state_dict().items()
-    }
+    return _weights("network", network)
 
 
 def reference_tensors(reference: Reference) -> Tensors:
@@ -79,7 +80,9 @@ def reference_tensors(reference: Reference) -> Tensors:
 
 def learnt_tensors(model: Model) -> Tensors:
     """Those that a quick step may change."""
+    masks = nn.ModuleList(mask.head for mask in model.class_masks)
     return {
+        **_weights("class_masks", masks),
         **_stored("heads", model.heads, _HEADS),
         **_stored("memory", model.memory, _MEMORY),
         **_stored("deep_trained", model.deep_trained, _DEEP_TRAINED),
@@ -87,8 +90,7 @@ def learnt_tensors(model: Model) -> Tensors:
 
 
 def assemble_network(config: NetworkConfig, tensors: Tensors) -> Network:
-    prefix = "network."
-    state = {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+    state = _section("network", tensors)
     classes = len(state[f"{CLASSIFIER}bias"]) - config.unseen_clusters - 1
     with torch.random.fork_rng(devices=[]):  # Loading must not disturb a caller's random numbers.
         network = Network(config, classes)
@@ -114,7 +116,30 @@ def assemble_model(header: Header, network: Network, tensors: Tensors) -> Model:
         memory=Memory(**arrays("memory", _MEMORY), regions=regions),
         lineage=header.lineage,
         deep_trained=Places(**arrays("deep_trained", _DEEP_TRAINED)),
+        class_masks=_class_masks(header, tensors),
     )
+
+
+def _class_masks(header: Header, tensors: Tensors) -> tuple[ClassMask, ...]:
+    masks = []
+    for index, record in enumerate(header.class_masks):
+        with torch.random.fork_rng(devices=[]):
+            head = MaskHead().requires_grad_(False)
+        head.load_state_dict(_section(f"class_masks.{index}", tensors))
+        masks.append(ClassMask(record, head))
+    return tuple(masks)
+
+
+def _weights(section: str, module: nn.Module) -> Tensors:
+    return {
+        f"{section}.{name}": (t.half() if t.is_floating_point() else t).contiguous()
+        for name, t in module.state_dict().items()
+    }
+
+
+def _section(section: str, tensors: Tensors) -> Tensors:
+    prefix = f"{section}."
+    return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
 
 
 def _stored(section: str, part: object, names: tuple[str, ...]) -> Tensors:

@@ -63,7 +63,7 @@ def _encoder(
         return encoder, widths, strides
     encoder = convnext.ConvNeXt(config.antialiased)
     if pretrained:
-        encoder.load_published(from_timm().state_dict())
+        encoder.load_state_dict(from_timm().state_dict())
     return encoder, convnext.WIDTHS, convnext.STRIDES
 
 

@@ -46,6 +46,8 @@ class NetworkConfig(BaseModel):
     fusion_width: _Width = 48
     semantic_enhancement: bool = True
     prototype_width: _Width = 128
+    mask_head: bool = False
+    """Base training adds one whenever it has drawn outlines."""
     unseen_clusters: int = Field(5, ge=1, le=64)
 
     @property

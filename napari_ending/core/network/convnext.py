@@ -53,16 +53,8 @@ class ConvNeXt(nn.ModuleDict):
             blocks = nn.Sequential(*(Block(width) for _ in range(depth)))
             parts = OrderedDict[str, nn.Module](downsample=nn.Sequential(*halve), blocks=blocks)
             self[f"stages_{index}"] = nn.Sequential(parts)
-
-    def load_published(self, weights: dict[str, Tensor]) -> None:
-        """An overlapping kernel starts as the published one, applied after a slight blur."""
-        taps = torch.tensor([0.125, 0.75, 0.125])
-        blur = taps.outer(taps)[None, None]
-        for name, own in self.state_dict().items():
-            if own.shape != weights[name].shape:
-                kernels = weights[name].flatten(0, 1)[:, None]
-                weights[name] = nn.functional.conv2d(kernels, blur, padding=2).view(own.shape)
-        self.load_state_dict(weights)
+        if antialiased:
+            self.register_load_state_dict_pre_hook(_widen_kernels)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         outputs = []
@@ -70,3 +62,13 @@ class ConvNeXt(nn.ModuleDict):
             x = layer(x)
             outputs.append(x)
         return outputs[-len(WIDTHS) :]
+
+
+def _widen_kernels(encoder: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Loaded from an encoder without overlap, a kernel acts as it did, after a slight blur."""
+    taps = torch.tensor([0.125, 0.75, 0.125])
+    for name, own in encoder.state_dict(prefix=prefix).items():
+        if own.ndim == 4 and weights[name].shape[-1] == own.shape[-1] - 2:
+            kernels = weights[name].flatten(0, 1)[:, None].float()
+            widened = nn.functional.conv2d(kernels, taps.outer(taps)[None, None], padding=2)
+            weights[name] = widened.view(own.shape)

@@ -22,8 +22,8 @@ def folded(network: Network, device: torch.device, dtype: torch.dtype = torch.fl
     """`dtype` is for the feature maps. The proposal maps stay float32, or their peaks would tie."""
     result = copy.deepcopy(network)
     _fold(result)
-    for part in (result.backbone, *result.decoder.children()):
-        if part is not result.decoder.output:
+    for part in (result.backbone, result.mask_head, *result.decoder.children()):
+        if part is not None and part is not result.decoder.output:
             part.to(dtype)
     return result.to(memory_format=torch.channels_last).to(device)  # type: ignore[call-overload]
 

@@ -10,6 +10,7 @@ from napari_ending.core.network import measurements
 from napari_ending.core.network.backbone import Backbone, Features
 from napari_ending.core.network.config import NetworkConfig
 from napari_ending.core.network.evolving_fusion import EvolvingFusion
+from napari_ending.core.network.mask_head import MaskHead
 from napari_ending.core.network.masked_mean import Masks, masked_mean
 from napari_ending.core.network.projection import Parts, Projection
 from napari_ending.core.network.proposal_decoder import ProposalDecoder
@@ -64,6 +65,7 @@ class Network(nn.Module):
             Parts(self.p_out_width, measurements.WIDTH, STRENGTH_WIDTH),
             config.prototype_width,
         )
+        self.mask_head = MaskHead() if config.mask_head else None
 
     @property
     def width(self) -> int:

@@ -28,8 +28,9 @@ STRENGTH_WIDTH = 3
 _THRESHOLD = 0.1
 _VOTE_SHARE = 0.35
 _VOTES_OF_A_NUCLEUS = 2.0
+_WHOLE_VOTE = 4096
 _VOTE_REACH_CELLS = 4
-_WHOLE_CELL_PX = 14
+WHOLE_CELL_PX = 14
 """A whole cell is foreground that points inwards at this distance, in most directions."""
 _VOTE_SLACK = 0.6
 """A vote near no centre still counts if it misses by less than this share of the distance."""
@@ -95,8 +96,8 @@ def propose(
     is_wanted = torch.arange(count, device=maps.device) < (count if clicks is None else len(clicks))
     is_kept = peaks.stands
     if boxes:
-        is_wanted = _is_in(boxes, peaks)
-        is_kept = is_kept & _is_in([box.grown(reach_px) for box in boxes], peaks)
+        is_wanted = is_in(boxes, peaks.image, peaks.xy)
+        is_kept = is_kept & is_in([box.grown(reach_px) for box in boxes], peaks.image, peaks.xy)
     kept = is_kept.nonzero()[:, 0]
     image, is_wanted = peaks.image[kept], is_wanted[kept]
 
@@ -110,9 +111,10 @@ def propose(
     return Proposals(peaks.centres[kept], radii, torch.stack(strength, 1), is_wanted, image)
 
 
-def _is_in(boxes: Sequence[Box], peaks: _Peaks) -> Tensor:
-    low, high = upload(boxes, peaks.xy.device)[peaks.image].split(2, 1)
-    return ((peaks.xy >= low) & (peaks.xy < high)).all(1)
+def is_in(boxes: Sequence[Box], image: Tensor, xy: Tensor) -> Tensor:
+    """Whether each point lies in the box of its image."""
+    low, high = upload(boxes, xy.device)[image].split(2, 1)
+    return ((xy >= low) & (xy < high)).all(1)
 
 
 def _cell(image: Tensor, xy: Iterable[Tensor], shape: Sequence[int]) -> Tensor:
@@ -135,12 +137,14 @@ def _votes(offset: Tensor, inside: Tensor) -> Tensor:
     x, y = (column + 0.5) * MAP_STRIDE, (row[:, None] + 0.5) * MAP_STRIDE
     cell = _cell(image.view(-1, 1, 1), (offset[0] + x, offset[1] + y), inside.shape)
     votes = torch.zeros_like(inside)
-    votes.view(-1).scatter_add_(0, cell.flatten(), F.threshold(inside, 0.2, 0).flatten())
+    # In whole numbers, so that the sums are the same in whatever order a GPU adds them.
+    weight = F.threshold(inside, 0.2, 0).mul_(_WHOLE_VOTE).round_()
+    votes.view(-1).scatter_add_(0, cell.flatten(), weight.flatten())
     padded = F.pad(votes, (2, 2, 2, 2))
     for _ in range(2):  # A binomial blur, of standard deviation one cell.
         padded = (padded[:, :-2] + padded[:, 2:]).add_(padded[:, 1:-1], alpha=2)
         padded = (padded[..., :-2] + padded[..., 2:]).add_(padded[..., 1:-1], alpha=2)
-    return padded / 256
+    return padded / (256 * _WHOLE_VOTE)
 
 
 def _saturated(votes: Tensor) -> Tensor:
@@ -166,16 +170,16 @@ def _peaks(score: Tensor, planes: Tensor) -> _Peaks:
 def _highest_in_its_cell(image: Tensor, xy: Tensor, score: Tensor, planes: Tensor) -> Tensor:
     """The middle of a whole cell has several peaks. Only the highest of them stands."""
     outwards = upload(DIRECTIONS, xy.device)[::4]
-    ring = _cell(image[:, None], (xy[:, None] + _WHOLE_CELL_PX * outwards).unbind(-1), score.shape)
+    ring = _cell(image[:, None], (xy[:, None] + WHOLE_CELL_PX * outwards).unbind(-1), score.shape)
     foreground, dx, dy = (_at(plane, ring) for plane in planes[1:])
-    inwards = -(dx * outwards[:, 0] + dy * outwards[:, 1]) > 0.15 * _WHOLE_CELL_PX
+    inwards = -(dx * outwards[:, 0] + dy * outwards[:, 1]) > 0.15 * WHOLE_CELL_PX
     large = ((inwards & (foreground > 0)).sum(1) >= 6).nonzero()[:, 0]
     if not len(large):
         return torch.ones_like(image, dtype=torch.bool)
     # Each peak of a whole cell spreads its height over a disc, and covers any that is lower.
     cell = _cell(image, xy.T, score.shape)
     height = _at(score, cell)
-    around = xy[large, None] + upload(_disc(1.4 * _WHOLE_CELL_PX), xy.device)
+    around = xy[large, None] + upload(_disc(1.4 * WHOLE_CELL_PX), xy.device)
     disc = _cell(image[large, None], around.unbind(-1), score.shape)
     spread = height[large, None].expand_as(disc)
     cover = score.flatten().scatter_reduce(0, disc.flatten(), spread.flatten(), "amax")

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.images.slide import Box
+from napari_ending.core.images.slide import Block, Box
 from napari_ending.core.network.context import REACH_PX, context_of
 from napari_ending.core.network.masked_mean import Masks
 from napari_ending.core.network.measurements import measure, rings
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.projection import Parts
 from napari_ending.core.network.proposals import Proposals, propose
+from napari_ending.core.network.refinement import refine, survivors
 from napari_ending.core.runtime.devices import upload
 
 # Two rings of eight rays, at the radii that halve the inner and outer halves of the area.
@@ -30,19 +31,36 @@ class Described(NamedTuple):
 
 
 def describe(
-    network: Network, rgb: Tensor, boxes: Sequence[Box] = (), clicks: Tensor | None = None
+    network: Network,
+    rgb: Tensor,
+    blocks: Sequence[Block],
+    boxes: Sequence[Box] = (),
+    clicks: Tensor | None = None,
 ) -> list[Described]:
-    """The wanted proposals of each image of a batch. `propose` explains `boxes` and `clicks`."""
+    """The wanted proposals of each image of a batch. `propose` explains `boxes` and `clicks`.
+
+    `blocks` holds the same images as their files have them, for the mask head.
+    """
     proposals, joined = observe(network, rgb, boxes, clicks)
     xy, radii, _, is_wanted, image = proposals
-    fields = [xy, radii, network.projection(joined), is_wanted[:, None], image[:, None]]
+    quality = torch.full_like(xy[:, 0], torch.nan)
+    if network.mask_head:
+        radii, quality = refine(network.mask_head, proposals, blocks, boxes)
+    fields = [
+        xy,
+        radii,
+        network.projection(joined),
+        *(c[:, None] for c in (quality, is_wanted, image)),
+    ]
     # In one table, so that the host waits for a GPU only once.
     table = torch.cat([field.float() for field in fields], 1).cpu()
     counts = table[:, -1].long().bincount(minlength=len(rgb)).tolist()
     described = []
     for rows in table.split(counts):
-        xy, radii, prototypes, is_wanted, _ = rows.split([field.shape[1] for field in fields], 1)
+        xy, radii, prototypes, quality, is_wanted, _ = rows.split([f.shape[1] for f in fields], 1)
         wanted = is_wanted[:, 0].bool()
+        if network.mask_head and clicks is None:
+            wanted &= survivors(xy, radii, quality[:, 0])
         context = context_of(xy, prototypes, wanted)
         described.append(Described(xy[wanted], radii[wanted], prototypes[wanted].half(), context))
     return described

@@ -15,7 +15,7 @@ import shapely
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.nuclei.outlines import RAYS, Floats
 
 CLICK_TOLERANCE_UM = 1.0
@@ -45,14 +45,22 @@ def nucleus_at(points: Floats, nuclei: Outlined, tolerance_px: float = 0) -> Ind
     """For each point, the nucleus that holds it. Of several, the one that it is most central in."""
     if not len(nuclei.xy) or not len(points):
         return np.full(len(points), -1)
-    ranks = range(1, min(len(nuclei.xy), _NEAREST_TRIED) + 1)
-    _, nearby = KDTree(nuclei.xy).query(points, k=list(ranks))
-    dx, dy = (points[:, None] - nuclei.xy[nearby]).transpose(2, 0, 1)
-    ray = np.round(np.arctan2(dy, dx) * RAYS / (2 * np.pi)).astype(int) % RAYS
-    distance, edge = np.hypot(dx, dy), nuclei.radii[nearby, ray]
+    nearby, distance, edge = _nearby(points, nuclei)
     is_held = distance <= edge + tolerance_px
     best = np.where(is_held, distance / edge, np.inf).argmin(1)
     return np.where(is_held.any(1), nearby[np.arange(len(points)), best], -1)
+
+
+def outranked(nuclei: Outlined, rank: Floats) -> NDArray[np.bool_]:
+    """Whether each holds the centre of one of higher rank, or has its own held by one."""
+    result = np.zeros(len(rank), bool)
+    if len(rank):
+        nearby, distance, edge = _nearby(nuclei.xy, nuclei)
+        held, column = np.nonzero(distance <= edge)
+        holder = nearby[held, column]
+        result[held[rank[holder] > rank[held]]] = True
+        result[holder[rank[held] > rank[holder]]] = True
+    return result
 
 
 def nucleus_clicked(clicks: Floats, nuclei: Outlined, mpp: float) -> Indices:
@@ -84,6 +92,14 @@ def drawn_outline_at(labels: Sequence[Label]) -> Callable[[Floats], Indices]:
     return holders
 
 
+def label_of_each(labels: Sequence[Label], nuclei: Outlined) -> Indices:
+    """For each nucleus, the label that lies in it, or else whose drawn outline holds it."""
+    label = drawn_outline_at(labels)(nuclei.xy)
+    clicked = nucleus_at(points_of(labels), nuclei)
+    label[clicked[clicked >= 0]] = np.flatnonzero(clicked >= 0)
+    return label
+
+
 def pair_up(a: Outlined, b: Outlined) -> tuple[Indices, Indices]:
     """Rows of `a` and of `b`, one to one, in which either outline holds the other's centre."""
     in_a = np.append(np.arange(len(a.xy)), nucleus_at(b.xy, a))
@@ -95,6 +111,15 @@ def pair_clicks(clicks: Floats, nuclei: Outlined, mpp: float) -> tuple[Indices, 
     """Rows of `clicks` and of `nuclei`, one to one. A nucleus keeps its most central click."""
     meant = nucleus_clicked(clicks, nuclei, mpp)
     return _closest_first(clicks, nuclei.xy, np.arange(len(clicks)), meant)
+
+
+def _nearby(points: Floats, nuclei: Outlined) -> tuple[Indices, Floats, Floats]:
+    """Each point's nearest nuclei, and how far it and their edge are from their centres."""
+    ranks = range(1, min(len(nuclei.xy), _NEAREST_TRIED) + 1)
+    _, nearby = KDTree(nuclei.xy).query(points, k=list(ranks))
+    dx, dy = (points[:, None] - nuclei.xy[nearby]).transpose(2, 0, 1)
+    ray = np.round(np.arctan2(dy, dx) * RAYS / (2 * np.pi)).astype(int) % RAYS
+    return nearby, np.hypot(dx, dy), nuclei.radii[nearby, ray]
 
 
 def _closest_first(a: Floats, b: Floats, in_a: Indices, in_b: Indices) -> tuple[Indices, Indices]:

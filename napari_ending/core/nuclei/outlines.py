@@ -13,6 +13,8 @@ Floats = NDArray[np.floating]
 RAYS = 32
 MAX_RADIUS_PX = 42
 """In the network's pixels. At 0.5 µm each, that admits a whole cell 40 µm across."""
+WHOLE_CELL_UM2 = 100
+"""A drawn outline that is larger is taken for a whole cell rather than a nucleus."""
 
 _ANGLES = np.linspace(0, 2 * np.pi, RAYS, endpoint=False)
 DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], 1).astype(np.float32)

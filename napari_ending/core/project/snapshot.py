@@ -9,9 +9,12 @@ from napari_ending.core.images.paths import distinct_names
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.step import Watcher, deep_step
+from napari_ending.core.learning.moving import move_to_bundled_network
+from napari_ending.core.learning.outlines.step import teach_outlines
 from napari_ending.core.learning.quick.fitting import fit_heads
 from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
 from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.model.class_masks import without_labels
 from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.classes import NucleusClass
@@ -76,13 +79,15 @@ class Snapshot:
         }
 
     def learn(self, detector: Detector, progress: Progress = silent) -> Model:
-        return quick_step(
+        images = list(self.labelled_images(progress).values())
+        taught = quick_step(
             self._without_own_tissue(self.model),
-            self.label_features(detector, progress),
+            describe_labels(detector, images, progress),
             withdrawn=self.withdrawn,
             new_classes=self.classes,
             progress=progress,
         )
+        return teach_outlines(detector, taught, images, progress)
 
     def learn_deeply(
         self, detector: Detector, minutes: float, progress: Progress, watch: Watcher
@@ -97,6 +102,11 @@ class Snapshot:
             watch=watch,
         )
 
+    def move_to_new_network(self, detector: Detector, progress: Progress = silent) -> Model:
+        model = self._without_own_tissue(self.exportable_model())
+        images = list(self.labelled_images(progress).values())
+        return move_to_bundled_network(detector, model, images, self.classes, progress)
+
     def label_features(
         self, detector: Detector, progress: Progress = silent, warn: bool = True
     ) -> LabelFeatures:
@@ -106,6 +116,8 @@ class Snapshot:
     def exportable_model(self) -> Model:
         """The model, less any trace of the labels and regions deleted since it learnt them."""
         model, memory = self.model, self.model.memory.without(self.withdrawn)
+        masks = without_labels(model.class_masks, self.withdrawn)
+        model = model if masks == model.class_masks else replace(model, class_masks=masks)
         if len(memory) == len(model.memory) and memory.regions == model.memory.regions:
             return model
         model = replace(model, memory=memory)

@@ -5,14 +5,16 @@ A change is not an error. Only a person's labels can say whether it is forgettin
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_ending.core.images.slide import Slide
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.class_outlines import class_outlines
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
@@ -47,7 +49,7 @@ class Changes(Columns):
     after: NDArray[np.uint8]
     earlier_xy: Floats
     earlier_radii: Floats
-    """The earlier model's outline, which differs after a deep step."""
+    """The earlier model's outline, which a deep step or taught outlines may have changed."""
 
     @classmethod
     def of(
@@ -100,18 +102,29 @@ class Comparison:
         cached_slide: CachedSlide,
         tiles: Sequence[Tile] | None = None,
         progress: Progress = silent,
+        to_show: bool = False,
     ) -> Iterator[tuple[Tile, Changes]]:
-        """`detector` runs the later model's network."""
+        """`detector` runs the later model's network.
+
+        Only nuclei that are `to_show` are redrawn by their class's mask head, which reads pixels.
+        """
+        slide = cached_slide.slide if to_show else None
         with detector.sibling(self.before.network) as earlier:
             for tile, new in detector.detect(cached_slide, tiles, progress):
                 old = new if earlier is detector else next(earlier.detect(cached_slide, [tile]))[1]
-                yield tile, self._compare(old, new)
+                yield tile, self._compare(old, new, slide)
 
-    def _compare(self, old: Candidates, new: Candidates) -> Changes:
-        before = self.from_before[self.before.heads.classify(old).channel]
-        after = self.after.heads.classify(new).channel
-        if old is new:
-            return Changes.of(new, before, after)
+    def _compare(self, old: Candidates, new: Candidates, slide: Slide | None) -> Changes:
+        was_called, after = (
+            self.before.heads.classify(old).channel,
+            self.after.heads.classify(new).channel,
+        )
+        before, is_one_network = self.from_before[was_called], old is new
+        if slide:
+            old = replace(old, radii=class_outlines(self.before, slide, old, was_called))
+            new = replace(new, radii=class_outlines(self.after, slide, new, after))
+        if is_one_network:
+            return Changes(new.xy, new.radii, before, after, old.xy, old.radii)
         old, before = old[before != BACKGROUND], before[before != BACKGROUND]
         new, after = new[after != BACKGROUND], after[after != BACKGROUND]
         in_old, in_new = pair_up(old, new)

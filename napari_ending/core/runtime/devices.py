@@ -123,6 +123,19 @@ class Device:
         finally:
             self._empty_cache()
 
+    @contextmanager
+    def repeatable(self) -> Iterator[None]:
+        """Within the block a GPU adds up in a fixed order, as the CPU always does."""
+        was_on = torch.are_deterministic_algorithms_enabled()
+        if was_on or not self.is_gpu:
+            yield
+            return
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        try:
+            yield
+        finally:
+            torch.use_deterministic_algorithms(False)
+
     def _fall_back(self, failure: str) -> None:
         what = "ran out of memory" if "out of memory" in failure.lower() else f"failed ({failure})"
         self.torch, self.note = CPU, f"The GPU {what}, so work continues on the CPU."

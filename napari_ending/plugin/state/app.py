@@ -79,9 +79,9 @@ class App:
         if self.visible.is_partial and not self.visible.has_nuclei:
             return "Zoom in, and nuclei will appear."
         if self.pen.tool != Tool.CLICK:
-            return "Put a few dozen outlines right, in different places. Then press Start."
+            return "Put a few dozen outlines right, in different places. Then press Learn."
         if (name := self.advice.class_for_a_deep_step) and not project.has_unlearnt_labels:
-            return f"The model misses or misdraws many {name} nuclei. Try a deep step."
+            return f"The model misses many {name} nuclei. Try a deep step."
         if project.versions.current.status == Status.UNREVIEWED and not project.has_unlearnt_labels:
             return "Press F to flick between before and after. Then keep or discard the step."
         tally, known = project.labels.tally(), project.model.classes

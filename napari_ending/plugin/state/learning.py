@@ -43,6 +43,10 @@ class Learning:
 
         self._take_step(snapshot, work)
 
+    def move_to_new_network(self) -> None:
+        snapshot = self._opened.project.snapshot()
+        self._take_step(snapshot, snapshot.move_to_new_network)
+
     def _take_step(self, snapshot: Snapshot, work: Callable[[Detector, Progress], Model]) -> None:
         opened = self._opened
 

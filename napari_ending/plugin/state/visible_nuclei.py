@@ -35,6 +35,8 @@ class VisibleNuclei:
         self._opened, self._image_list, self._comparing = opened, image_list, comparing
         self.lane = opened.jobs.lane()
         self.tiles: dict[Tile, Changes] = {}
+        self._rough: set[Tile] = set()
+        """Those that no class's own mask head has redrawn. That waits until they are in view."""
         self.has_nuclei = False
         """Whether any have been found in this image, under any model."""
         self._view: Bounds | None = None
@@ -70,7 +72,7 @@ class VisibleNuclei:
 
     def look(self, view: Bounds) -> None:
         self._view = view
-        missing = {tile for tile in self._in_view() if tile not in self.tiles}
+        missing = set(self._missing())
         if self._wanted is None or not missing <= self._wanted:
             self._search()
 
@@ -89,7 +91,7 @@ class VisibleNuclei:
 
         def each(result: tuple[Tile, Changes]) -> None:
             if tiles is self.tiles:
-                self._add(result)
+                self._add(result, is_redrawn=False)
 
         self._opened.jobs.require_free()
         self._opened.jobs.task.stream(self._opened.jobs.streaming(work), each)
@@ -120,7 +122,7 @@ class VisibleNuclei:
             self.lane.cancel()
             return
         cached_slide, comparison = self._image_list.ready[1], self._comparing.comparison
-        first = [tile for tile in self._in_view() if tile not in self.tiles]
+        first = self._missing()
         covered = {*self.tiles, *first}
         images = self._opened.project.images
         entries = images.all()
@@ -130,7 +132,7 @@ class VisibleNuclei:
         def work(detector: Detector, progress: Progress) -> Iterator[tuple[Tile, Changes]]:
             nonlocal ran_the_network
             ran_the_network = not all(detector.is_cached(cached_slide, tile) for tile in first)
-            yield from comparison.detect(detector, cached_slide, first, progress)
+            yield from comparison.detect(detector, cached_slide, first, progress, to_show=True)
             rest = [tile for tile in detector.cached_tiles(cached_slide) if tile not in covered]
             yield from comparison.detect(detector, cached_slide, rest, progress)
             ran_the_network |= read_ahead(detector, images, entries, progress)
@@ -139,10 +141,21 @@ class VisibleNuclei:
             if ran_the_network:
                 self.scanned.emit()
 
-        self.lane.stream(self._opened.jobs.streaming(work), self._add, done)
+        def each(result: tuple[Tile, Changes]) -> None:
+            self._add(result, is_redrawn=result[0] in first)
 
-    def _add(self, result: tuple[Tile, Changes]) -> None:
-        self.tiles[result[0]], self.has_nuclei = result[1], True
+        self.lane.stream(self._opened.jobs.streaming(work), each, done)
+
+    def _missing(self) -> list[Tile]:
+        return [tile for tile in self._in_view() if tile not in self.tiles or tile in self._rough]
+
+    def _add(self, result: tuple[Tile, Changes], is_redrawn: bool) -> None:
+        (tile, found), comparison = result, self._comparing.comparison
+        self.tiles[tile], self.has_nuclei = found, True
+        if is_redrawn or not (comparison.before.class_masks or comparison.after.class_masks):
+            self._rough.discard(tile)
+        else:
+            self._rough.add(tile)
         self.changed.emit()
 
     def _new_image(self) -> None:

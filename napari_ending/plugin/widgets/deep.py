@@ -1,4 +1,4 @@
-"""The deep step's page: the pen, fully labelled regions, the time budget and the loss."""
+"""The deep step's page: the pen, fully labelled regions, the length and the loss."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,8 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtGui import QColor, QHideEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QDoubleSpinBox, QSizePolicy, QWidget
 
-from napari_ending.core.learning.deep import DEFAULT_MINUTES
+from napari_ending.core.learning.deep import DEFAULT_MINUTES, MOST_MINUTES
+from napari_ending.core.learning.outlines.step import FEWEST_OUTLINES
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.state.pen import Tool
 from napari_ending.plugin.widgets.parts import Panel, plain_label
@@ -20,6 +21,10 @@ _TIPS = {
     Tool.MERGE: "Drag from one piece of a nucleus into the other.",
     Tool.DELETE: "Click an outline that is no nucleus, or one that you drew.",
 }
+_ABOUT = (
+    f"With {FEWEST_OUTLINES} outlines of a class or more, Learn teaches them in seconds.\n\n"
+    "Start a deep step for objects that are not found at all. Its loss will show here."
+)
 _PLOTTED_POINTS = 120
 
 
@@ -44,16 +49,19 @@ class DeepPage(Panel):
             lambda: draw_region(app.labelling.begin_fully_labelled_region()),
         )
         self.minutes = QDoubleSpinBox()
-        self.minutes.setRange(0.1, 600)
+        self.minutes.setRange(0.1, MOST_MINUTES)
         self.minutes.setDecimals(1)
         self.minutes.setValue(DEFAULT_MINUTES)
+        self.minutes.setPrefix("≈ ")
         self.minutes.setSuffix(" min")
         self.minutes.setStyleSheet("min-width: 80px")
-        self.minutes.setToolTip("The time budget. A fast computer finishes sooner.")
+        self.minutes.setToolTip(
+            "An estimate. It chooses the number of updates, which is the same on any computer."
+        )
         self.minutes.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.start = self.button(
             "Start",
-            "Train the whole network, outlines included, on all your labels.",
+            "Train the whole network on all your labels, to find what it misses.",
             lambda: app.learning.learn_deeply(self.minutes.value()),
         )
         self.start.setStyleSheet("font-weight: bold")
@@ -93,8 +101,7 @@ class LossPlot(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.fillRect(frame, QColor(128, 128, 128, 40))
         if len(losses) < 2:
-            text = "A deep step learns outlines too, and takes minutes.\nIts loss will show here."
-            painter.drawText(frame, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, text)
+            painter.drawText(frame, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, _ABOUT)
         else:
             groups = np.array_split(losses, max(min(len(losses) // 5, _PLOTTED_POINTS), 2))
             done, loss = np.transpose([group.mean(0) for group in groups])

@@ -3,6 +3,7 @@
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
+from napari_ending.core.learning.moving import can_move
 from napari_ending.core.project.versions import Status
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.plugin.state.app import App
@@ -29,6 +30,13 @@ class HistoryTab(Panel):
             "Use the selected version as before, under Changes and Scores.",
             lambda: app.comparing.compare_with(self._selected()),
         )
+        self.move_on = self.button(
+            "Move to the new network",
+            "This model is on an earlier network. Teach the present one the same classes and\n"
+            "labels, as a version that you can review and discard. Deep steps are left behind.",
+            app.learning.move_to_new_network,
+        )
+        self.column.addWidget(self.move_on)
         self.column.addWidget(self.list, 1)
         self.row(self.go, self.compare)
         app.comparing.versions_changed.connect(self._refresh)
@@ -42,6 +50,7 @@ class HistoryTab(Panel):
     def _refresh(self) -> None:
         comparing = self.app.comparing
         roles = {comparing.before.number: "before", comparing.after.number: "current"}
+        self.move_on.setVisible(can_move(comparing.comparison.after))
         self.list.clear()
         for version in reversed(self.app.opened.project.versions.all()):
             notes = [

@@ -19,7 +19,7 @@ class LearningPanel(Panel):
             "Learn", "Teach the model all your labels (L).", app.learning.learn
         )
         self.learn.setStyleSheet("font-weight: bold")
-        self.deep = self.button("Deep…", "Correct outlines, and train the whole network.")
+        self.deep = self.button("Deep…", "Correct outlines, or train the whole network.")
         self.deep.setCheckable(True)
         self.keep = self.button("Keep", "Accept the last step.", history.keep)
         self.discard = self.button(

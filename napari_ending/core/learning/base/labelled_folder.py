@@ -12,15 +12,16 @@ from napari_ending.core.exchange.annotations import Mark
 from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import find_images, stem
-from napari_ending.core.images.slide import Box
+from napari_ending.core.images.slide import Box, Slide
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector, detecting
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.learning.base.pseudo_outlines import outline_points
 from napari_ending.core.learning.base.recipe import Folder, Recipe
-from napari_ending.core.learning.training.example import POINT_RADIUS_UM, Example
+from napari_ending.core.learning.training.example import POINT_RADIUS_UM, Drawn, Example
 from napari_ending.core.model.file import load_model
 from napari_ending.core.model.model import Model
+from napari_ending.core.network.mask_head import SHARPNESS
 from napari_ending.core.nuclei.channels import BACKGROUND, UNKNOWN
 from napari_ending.core.nuclei.classes import channel_by_key, class_key, with_classes
 from napari_ending.core.nuclei.classified import Nuclei
@@ -54,7 +55,7 @@ def _read_example(
     slide = open_slide(path, folder.mpp)
     shrink = recipe.network.mpp / folder.mpp
     width, height = slide.size_at(shrink)
-    grid = (np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1) + 0.5) * shrink
+    grid, drawn = _pixel_centres(slide, shrink), None
     marks = read_point_table(table, slide).marks if table.exists() else []
     points = np.array([(mark.x, mark.y) for mark in marks]).reshape(-1, 2)
 
@@ -63,6 +64,7 @@ def _read_example(
         if full.shape != slide.size[::-1]:
             raise EndingError(f"{outlines} must have one channel and the size of {path}.")
         ids = _look_up(full, grid)
+        drawn = _drawn(slide, full, shrink)
         under = _look_up(full, points).tolist()
         marked = [mark.id or nucleus for mark, nucleus in zip(marks, under, strict=True)]
     else:
@@ -85,7 +87,21 @@ def _read_example(
         torch.tensor(channels),
         outlines.exists() or bool(outliner),
         folder.complete,
+        drawn,
     )
+
+
+def _drawn(slide: Slide, ids: np.ndarray, network_shrink: float) -> Drawn:
+    shrink = max(network_shrink / SHARPNESS, 1)
+    rgb = slide.read(Box(0, 0, *slide.size_at(shrink)), shrink)
+    sampled = _look_up(ids, _pixel_centres(slide, shrink))
+    return Drawn(rgb, torch.from_numpy(sampled), network_shrink / shrink)
+
+
+def _pixel_centres(slide: Slide, shrink: float) -> np.ndarray:
+    """Of the shrunken image, as (rows, columns, 2) at full resolution."""
+    columns, rows = ((np.arange(side) + 0.5) * shrink for side in slide.size_at(shrink))
+    return np.stack(np.meshgrid(columns, rows), -1)
 
 
 def _look_up(ids: np.ndarray, xy: np.ndarray) -> np.ndarray:

@@ -41,6 +41,7 @@ class Schedule(_Section):
     """How long and how fast to train."""
 
     steps: int = Field(20_000, ge=1)
+    steps_of_mask_head: int = Field(10_000, ge=1)
     batch: int = Field(8, ge=1)
     crop_px: int = Field(160, ge=32, multiple_of=32)
     learning_rate: float = Field(2e-3, gt=0)

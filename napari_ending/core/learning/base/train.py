@@ -10,10 +10,12 @@ import torch
 from napari_ending.core.inference.device_choice import choose_device
 from napari_ending.core.learning.base.batches import Batches
 from napari_ending.core.learning.base.first_heads import fit_first_heads
+from napari_ending.core.learning.base.first_mask_head import fit_first_mask_head
 from napari_ending.core.learning.base.labelled_folder import read_folder
 from napari_ending.core.learning.base.recipe import Recipe, read_recipe
 from napari_ending.core.learning.base.reference_nuclei import draw_reference
 from napari_ending.core.learning.base.trainer import Trainer
+from napari_ending.core.learning.base.views import observe_folders
 from napari_ending.core.model.file import load_model
 from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model, Step
@@ -51,11 +53,18 @@ def train(
         raise EndingError("The recipe names a class twice.")
     start = load_model(recipe.start) if recipe.start else None
     folders = [read_folder(folder, recipe, device, progress) for folder in recipe.folders]
+    has_outlines = any(example.drawn for examples in folders for example in examples)
+    config = recipe.network.model_copy(update={"mask_head": has_outlines})
+    recipe = recipe.model_copy(update={"network": config})
     with device.in_use(), torch.random.fork_rng(devices=[]):
         network = _train_network(
             recipe, start, Batches(folders, recipe), checkpoint, device, progress
         )
-        heads = fit_first_heads(network, folders, recipe, device, progress)
+        torch.manual_seed(recipe.schedule.seed)
+        views = observe_folders(network.freeze(), folders, device, progress)
+        heads = fit_first_heads(network, views, recipe)
+        if network.mask_head:
+            fit_first_mask_head(network.mask_head, views, recipe, progress)
     reference = draw_reference(network, folders, recipe, device, progress)
     summary = f"Trained for {recipe.schedule.steps:,} steps on {sum(map(len, folders)):,} images"
     step = Step(kind="step 1", summary=summary, parent=start.id if start else None)

@@ -34,7 +34,10 @@ class Trainer:
                 recipe.network, classes, pretrained=schedule.pretrained and not start
             )
             if start:
-                self._network.load_state_dict(start.for_classes(classes).state_dict())
+                # Either network may lack a mask head.
+                own, given = self._network.state_dict(), start.for_classes(classes).state_dict()
+                kept = {name: own[name] for name in own if name.startswith("mask_head.")}
+                self._network.load_state_dict({name: (kept | given)[name] for name in own})
         except Exception as error:  # timm and the model hub raise many kinds.
             raise EndingError(
                 f"The network on {recipe.network.encoder} cannot be built: {error}"

@@ -63,6 +63,9 @@ class Batches:
             lambda device: (tissue.to(device), PaintedAreas(*(c.to(device) for c in painted)))
         )
 
+    def unload(self) -> None:
+        self._on.cache_clear()
+
     def make(self, plan: Plan, device: torch.device) -> Batch:
         tissue, painted = self._on(device)
         crops = tissue.cut(plan.cuts, CROP_PX)

@@ -6,7 +6,7 @@ carrying, since the quick step that follows fits them afresh.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,31 +18,26 @@ from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.patches import Patch
+from napari_ending.core.learning.deep.places import HeldOut
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.quick.regression import fit_softmax
-from napari_ending.core.model.head_inputs import with_bias, with_context
+from napari_ending.core.learning.training.prototype_map import fit_map, mapped, outlined_alike
+from napari_ending.core.model.head_inputs import with_bias
 from napari_ending.core.model.heads import Heads
-from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model
-from napari_ending.core.model.reference import Reference
 from napari_ending.core.network.unseen_clusters import spread_clusters
-from napari_ending.core.nuclei import outlines
-from napari_ending.core.nuclei.candidates import as_context
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
-from napari_ending.core.nuclei.labels import points_of
-from napari_ending.core.nuclei.matching import drawn_outline_at, nucleus_at, pair_up
+from napari_ending.core.nuclei.matching import label_of_each
 from napari_ending.core.nuclei.regions import in_any
 from napari_ending.core.runtime.progress import Progress, track
 
 _MAX_PAIRS = 30_000
-_MAP_RIDGE = 0.3
 _HEAD_RIDGE = 0.01
 _TEMPERATURE = 2.0
 """Softens a head's scores, so that its confident ones are carried over too."""
 
 
 Prototypes = NDArray[np.float16]
-Table = TypeVar("Table", Memory, Reference)
 
 
 class _Sample(NamedTuple):
@@ -63,6 +58,7 @@ def carry_over(
     before: Detector,
     after: Detector,
     patches: Sequence[Patch],
+    held_out: HeldOut,
     progress: Progress,
 ) -> Model:
     """`model` on the network of `after`, saying as nearly as it can what it said before."""
@@ -74,11 +70,11 @@ def carry_over(
     parts, pairs = [], 0
     for labelled_image, tile in track(places.values(), "Carrying the memory over", progress):
         if pairs < _MAX_PAIRS:
-            parts.append(_compare(teacher, before, after, labelled_image, tile))
+            parts.append(_compare(teacher, before, after, labelled_image, tile, held_out))
             pairs += len(parts[-1].old)
     sample = _Sample(*map(np.concatenate, zip(*parts, strict=True)))
-    forward = _old_to_new(sample)
-    memory, reference = _mapped(model.memory, forward), _mapped(model.reference, forward)
+    forward = fit_map(sample.old, sample.new)
+    memory, reference = mapped(model.memory, forward), mapped(model.reference, forward)
     # Fitting on stored nuclei too keeps the heads right on tissue that the user lacks.
     sample = sample._replace(
         old=np.concatenate([sample.old, model.reference.bank.prototypes, model.memory.prototypes]),
@@ -89,21 +85,22 @@ def carry_over(
 
 
 def _compare(
-    teacher: Teacher, before: Detector, after: Detector, labelled_image: LabelledImage, tile: Tile
+    teacher: Teacher,
+    before: Detector,
+    after: Detector,
+    labelled_image: LabelledImage,
+    tile: Tile,
+    held_out: HeldOut,
 ) -> _Sample:
     old, new = (
         next(detector.detect(labelled_image.cached_slide, [tile]))[1]
         for detector in (before, after)
     )
-    in_old, in_new = pair_up(old, new)
-    alike = outlines.are_alike(*(outlines.areas(c.radii) for c in (old[in_old], new[in_new])))
-    in_old, in_new = in_old[alike], in_new[alike]
+    old, new = (found[~held_out.holds(labelled_image.slide.key, found.xy)] for found in (old, new))
+    in_old, in_new = outlined_alike(old, new)
     novel = new[np.setdiff1d(np.arange(len(new)), in_new)]
 
-    label = drawn_outline_at(labelled_image.labels)(novel.xy)
-    points = points_of(labelled_image.labels)
-    clicked = nucleus_at(points, novel)
-    label[clicked[clicked >= 0]] = np.flatnonzero(clicked >= 0)
+    label = label_of_each(labelled_image.labels, novel)
     # The network was taught to find more only of the classes with labels.
     truth = np.tile(np.where(teacher.is_labelled, np.nan, 0), (len(novel), 1)).astype(np.float32)
     truth[:, :FIRST_CLASS] = np.nan
@@ -115,23 +112,6 @@ def _compare(
         channel = teacher.channel_of(labelled_image.labels[label[row]])
         truth[row] = one_hot[UNSEEN if teacher.is_new[channel] else channel]
     return _Sample(old.prototypes[in_old], new.prototypes[in_new], novel.prototypes, truth)
-
-
-def _old_to_new(sample: _Sample) -> Tensor:
-    """Ridge regression from old to new, which leaves alone any direction that it cannot see."""
-    old, new = (torch.from_numpy(side).float() for side in (sample.old, sample.new))
-    ridge = _MAP_RIDGE * torch.eye(old.shape[1])
-    return torch.linalg.solve(old.T @ old + ridge, old.T @ new + ridge)
-
-
-def _mapped(nuclei: Table, forward: Tensor) -> Table:
-    prototypes, context = (half @ forward for half in with_context(nuclei).chunk(2, 1))
-    length = prototypes.norm(dim=1, keepdim=True)
-    return replace(
-        nuclei,
-        prototypes=(prototypes / length).half().numpy(),
-        context=as_context((context / length).numpy()),
-    )
 
 
 def _carried(heads: Heads, sample: _Sample) -> Heads:

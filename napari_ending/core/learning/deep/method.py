@@ -21,8 +21,10 @@ class Method:
     """λ."""
     fusion: Callable[[int, int], float] = fusion_share
     """α, from the numbers of old and new classes."""
-    updates: int = 1500
-    """Training ends after this many, or when its time is up."""
+    updates: int | None = None
+    """In place of the number that the minutes choose."""
+    most_harm: float = 0.02
+    """The greatest fall in an old class's F1 that is accepted."""
     batch: int = 8
     learning_rate: float = 2e-3
     seed: int = 0

@@ -1,8 +1,6 @@
 """The tissue that a deep step trains on, with the labels and the teacher's output painted in."""
 
 import itertools
-import random
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,9 +16,9 @@ from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Box
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep.pixels import IGNORED
+from napari_ending.core.learning.deep.places import HeldOut, Place, square_at
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.quick.label_features import LabelFeatures
-from napari_ending.core.learning.quick.tissue import sample_tiles
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND
@@ -29,11 +27,7 @@ from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any
 from napari_ending.core.nuclei.regions import in_any
 from napari_ending.core.runtime.progress import Progress, track
 
-_CELL_PX = 256
 _MARGIN_PX = 128
-MAX_LABELLED = 256
-_MAX_UNLABELLED = 96
-_OTHER_TILES = 24
 
 
 class Anchor(NamedTuple):
@@ -78,82 +72,38 @@ class Patch:
 def read_patches(
     detector: Detector,
     teacher: Teacher,
-    labelled_images: Sequence[LabelledImage],
-    label_features: LabelFeatures,
+    images: Sequence[LabelledImage],
+    features: LabelFeatures,
+    places: Sequence[Place],
+    held_out: HeldOut,
     progress: Progress,
 ) -> list[Patch]:
-    labelled = defaultdict[tuple[int, Box], set[str]](set)
-    for index, label in zip(label_features.image.tolist(), label_features.labels, strict=True):
-        shrink = detector.grid(labelled_images[index].cached_slide.slide).shrink
-        labelled[index, _cell(label.x / shrink, label.y / shrink)].add(label.name)
-    chosen = _sample_by_class(labelled)
-    others = [
-        place
-        for place in _places_with_nuclei(detector, labelled_images, progress)
-        if place not in labelled
-    ]
-    chosen += random.Random(0).sample(others, min(len(others), _MAX_UNLABELLED))
     return [
-        _Painter(detector, teacher, labelled_images[index], cell).patch(label_features, index)
-        for index, cell in track(chosen, "Preparing the tissue", progress)
+        _Painter(detector, teacher, images[index], square).patch(features, index, held_out)
+        for index, square in track(places, "Preparing the tissue", progress)
     ]
-
-
-def _cell(x: float, y: float) -> Box:
-    left, top = (int(value // _CELL_PX) * _CELL_PX for value in (x, y))
-    return Box(left, top, left + _CELL_PX, top + _CELL_PX)
-
-
-def _sample_by_class(labelled: dict[tuple[int, Box], set[str]]) -> list[tuple[int, Box]]:
-    """The classes take turns, so that over the limit a rare one loses nothing."""
-    taken, turn = defaultdict[str, int](int), {}
-    for place in random.Random(0).sample(list(labelled), len(labelled)):
-        turn[place] = min(taken[name] for name in labelled[place])
-        for name in labelled[place]:
-            taken[name] += 1
-    return sorted(turn, key=turn.__getitem__)[:MAX_LABELLED]
-
-
-def _places_with_nuclei(
-    detector: Detector, images: Sequence[LabelledImage], progress: Progress
-) -> list[tuple[int, Box]]:
-    """On the tiles with labels, and on a sample of the others. The cache has no say in which."""
-    slides = [image.cached_slide for image in images]
-    tiles = {
-        (index, tile) for index, tile, _ in sample_tiles(detector, slides, progress, _OTHER_TILES)
-    }
-    for index, image in enumerate(images):
-        tiles |= {
-            (index, tile) for tile in detector.grid(image.slide).tiles_at(points_of(image.labels))
-        }
-    places = set()
-    for index, tile in random.Random(0).sample(sorted(tiles), min(len(tiles), _MAX_UNLABELLED)):
-        ((_, found),) = detector.detect(slides[index], [tile])
-        xy = found.xy / detector.grid(images[index].slide).shrink
-        places |= {(index, _cell(x, y)) for x, y in xy.tolist()}
-    return sorted(places)
 
 
 class _Painter:
     """Paints one patch from the bottom up: regions, the teacher's nuclei, then the labels."""
 
     def __init__(
-        self, detector: Detector, teacher: Teacher, labelled_image: LabelledImage, cell: Box
+        self, detector: Detector, teacher: Teacher, labelled_image: LabelledImage, square: Box
     ) -> None:
-        self._detector, self._teacher, self._labelled_image, self._cell = (
+        self._detector, self._teacher, self._labelled_image, self._square = (
             detector,
             teacher,
             labelled_image,
-            cell,
+            square,
         )
         self._grid = detector.grid(labelled_image.slide)
-        self._window = self._grid.window(cell, _MARGIN_PX)
+        self._window = self._grid.window(square, _MARGIN_PX)
         self._bounds = tuple(side * self._grid.shrink for side in self._window)
         self._ids = np.zeros(self._window.size[::-1], np.int32)
         self._complete = labelled_image.regions_complete_for(teacher.new_names)
         self._rows: list[PaintedAreas] = []
 
-    def patch(self, label_features: LabelFeatures, index: int) -> Patch:
+    def patch(self, label_features: LabelFeatures, index: int, held_out: HeldOut) -> Patch:
         labelled_image, teacher = self._labelled_image, self._teacher
         tiles = self._detector.detect(labelled_image.cached_slide, self._grid.tiles(self._bounds))
         found = Candidates.joined([part[self._is_near(part.xy)] for _, part in tiles])
@@ -179,7 +129,12 @@ class _Painter:
 
         drawn_areas = [label.outline.area if label.outline else 0 for label in labels]
         anchors = self._anchors(points_of(labels), channel.numpy(), drawn_areas)
-        rgb = labelled_image.slide.read(self._window, self._grid.shrink)
+        rgb = labelled_image.slide.read(self._window, self._grid.shrink).copy()
+        for bounds in held_out.on(labelled_image.slide.key):  # It shows as glass.
+            (left, top), (right, bottom) = (
+                self._local(bounds.reshape(2, 2)).clip(min=0).round().astype(int)
+            )
+            rgb[top:bottom, left:right], self._ids[top:bottom, left:right] = 255, 0
         return Patch(
             labelled_image,
             self._bounds,
@@ -236,11 +191,11 @@ class _Painter:
         outlines.paint_shape(self._ids, shapely.transform(shape, self._local), area)
 
     def _anchors(self, xy: outlines.Floats, channel: ArrayLike, area: ArrayLike) -> list[Anchor]:
-        """Those that lie in the patch's own cell."""
+        """Those that lie in the patch's own square."""
         shrink = self._grid.shrink
         columns = np.broadcast_arrays(channel, *self._local(xy).T, np.divide(area, shrink**2))
         anchors = map(Anchor, *(column.tolist() for column in columns))
-        inside = (_cell(x, y) == self._cell for x, y in (xy / shrink).tolist())
+        inside = (square_at(x, y) == self._square for x, y in (xy / shrink).tolist())
         return list(itertools.compress(anchors, inside))
 
     def _is_near(self, xy: outlines.Floats) -> NDArray[np.bool_]:

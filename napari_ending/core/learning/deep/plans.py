@@ -11,12 +11,12 @@ from torch import Tensor
 from napari_ending.core.learning.deep.patches import Anchor, Patch
 from napari_ending.core.learning.training.augmentation import random_warps
 from napari_ending.core.learning.training.crops import Cuts
+from napari_ending.core.nuclei.outlines import WHOLE_CELL_UM2
 
 CROP_PX = 160
 
 _JITTER_PX = 48
 _WITH_A_LABEL = 0.65
-_WHOLE_CELL_UM2 = 100
 _RESTAINED = 0.5
 _TRANSPLANTED = 0.5
 
@@ -62,7 +62,7 @@ class Planner:
         ]
         # A nucleus is known partly by what surrounds it, so only whole cells are moved.
         area_um2 = torch.tensor([anchor.drawn_area for _, anchor in places]) * self._mpp**2
-        is_cell = area_um2 > _WHOLE_CELL_UM2
+        is_cell = area_um2 > WHOLE_CELL_UM2
         return Plan(
             self._cuts(places),
             self._cuts([self._elsewhere() for _ in range(size)]),

@@ -5,6 +5,7 @@
 The decoder learns the labels' outlines where there are any, and is distilled elsewhere.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -49,14 +50,17 @@ class Student:
         self._teacher = previous.for_classes(classes).requires_grad_(False)
         # Both stay in evaluation mode: a few images must not shift the normalisation.
         self._network = previous.for_classes(classes)
+        for layer in self._network.modules():
+            if isinstance(layer, nn.Conv2d) and layer.groups > 1:
+                layer.requires_grad_(False)  # Their gradients would take a quarter of a CPU's time.
         self.awareness = FutureAwareness(method.unknown_threshold)
         self._start_phase()
 
-    @property
-    def network(self) -> Network:
-        """As trained so far, on the CPU."""
-        self._mirror.to_host()
-        return self._network
+    def pulled_back(self, share: float) -> Network:
+        """The trained network, frozen, with only that share of its change from the teacher."""
+        network = copy.deepcopy(self._network)
+        fuse(network, self._teacher, share, {})
+        return network.freeze()
 
     @torch.no_grad()
     def start_classifier(self, plans: Sequence[Plan]) -> None:
@@ -100,6 +104,12 @@ class Student:
         fuse(self._network, self._teacher, self._method.fusion(self._old, self._new), kept)
         self._network.backbone.encoder.requires_grad_(False)
         self._start_phase()
+
+    def finish(self) -> None:
+        """Leave nothing on the GPU."""
+        self._mirror.to_host()
+        self._optimiser.zero_grad()
+        self._batches.unload()
 
     def _start_phase(self) -> None:
         self._optimiser = Optimiser(self._network, self._method.learning_rate, weight_decay=0)

@@ -28,7 +28,9 @@ class Teacher:
     def __init__(self, model: Model, label_features: LabelFeatures) -> None:
         self._heads = model.heads
         guess = quick_step(model, label_features)
-        self._guess, self._channels = guess.heads, channel_by_key(guess.classes)
+        self.guess = guess
+        """What a quick step makes of the same labels."""
+        self._channels = channel_by_key(guess.classes)
         every = torch.arange(guess.heads.channels)
         labelled = torch.tensor([self.channel_of(label) for label in label_features.labels])
         drawn = torch.tensor([label.outline is not None for label in label_features.labels])
@@ -38,6 +40,12 @@ class Teacher:
         self.new_names = [c.name for c, new in zip(guess.channels, self.is_new, strict=True) if new]
         self._known_as = torch.tensor([self._old_ancestor(guess.tree, c) for c in every.tolist()])
         self.is_outlined = torch.isin(every, labelled[drawn])
+        is_meant_to_change = self.is_new & torch.isin(
+            every, labelled[drawn | torch.from_numpy(label_features.missed)]
+        )
+        known = range(FIRST_CLASS, model.heads.channels)
+        self.protected = [channel for channel in known if not is_meant_to_change[channel]]
+        """The old classes, which the step must not harm."""
 
     def channel_of(self, label: Label) -> int:
         return self._channels[class_key(label.name)]
@@ -51,7 +59,7 @@ class Teacher:
         score, channel = scores.max(1)
         sure = (score > _PSEUDO_LABEL) & (channel >= FIRST_CLASS)
         target = torch.where(sure, channel, torch.where(fully_labelled, BACKGROUND, IGNORED))
-        as_new = self._guess.probabilities(nuclei)[:, self.is_new].sum(1)
+        as_new = self.guess.heads.probabilities(nuclei)[:, self.is_new].sum(1)
         suspect = (as_new > _SUSPECT) & ~fully_labelled
         return scores * ~suspect[:, None], target.masked_fill(suspect, IGNORED)
 

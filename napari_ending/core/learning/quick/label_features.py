@@ -9,7 +9,6 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
 from napari_ending.core.exchange.labelled_images import LabelledImage
@@ -20,9 +19,8 @@ from napari_ending.core.learning.quick.tissue import sample_nuclei, sample_tiles
 from napari_ending.core.model.memory import REGION_SAMPLE, TISSUE_SAMPLE
 from napari_ending.core.nuclei.candidates import Located
 from napari_ending.core.nuclei.classes import NOT_A_NUCLEUS
-from napari_ending.core.nuclei.labels import Label, points_of, positions
+from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.nuclei.matching import drawn_outline_at
-from napari_ending.core.nuclei.outlines import are_alike, areas
 from napari_ending.core.nuclei.regions import Region, tiles_for
 from napari_ending.core.runtime.digests import number_of
 from napari_ending.core.runtime.errors import EndingError
@@ -32,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 _TILES_OF_A_REGION = 24
 """A larger fully labelled region is sampled."""
-_MANY_MISFITS = 5
+_MANY_MISSES = 5
 
 
 class RegionNuclei(NamedTuple):
@@ -61,13 +59,11 @@ class LabelFeatures:
 
     @property
     def class_for_a_deep_step(self) -> str | None:
-        """A class with a quarter of its labels on nothing, or on an outline of another size."""
-        drawn = shapely.area([label.outline for label in self.labels])
-        is_misfit = self.missed | ~are_alike(areas(self.labelled.radii), drawn)
+        """A class with a quarter of its labels where the network finds nothing."""
         totals = Counter(label.name for label in self.labels)
-        misfits = Counter(label.name for label in compress(self.labels, is_misfit))
-        for name, count in misfits.most_common():
-            if name != NOT_A_NUCLEUS and count >= max(_MANY_MISFITS, totals[name] / 4):
+        misses = Counter(label.name for label in compress(self.labels, self.missed))
+        for name, count in misses.most_common():
+            if name != NOT_A_NUCLEUS and count >= max(_MANY_MISSES, totals[name] / 4):
                 return name
         return None
 
@@ -90,8 +86,8 @@ def describe_labels(
     labelled, missed = [nothing], list[bool]()
     for index, image in enumerate(images):
         if image.labels:
-            xy, share = positions(image.slide, image.labels), part(progress, index, len(images))
-            under, lost = nuclei_under(detector, image.cached_slide, xy, share)
+            share = part(progress, index, len(images))
+            under, lost = nuclei_under(detector, image.cached_slide, image.labels, share)
             labelled.append(Located.on(image.slide.key, under))
             missed += lost.tolist()
             if warn:
@@ -109,7 +105,7 @@ def describe_labels(
 
 
 def _warn_if_mostly_missed(image: LabelledImage, missed: NDArray[np.bool_]) -> None:
-    if missed.sum() >= _MANY_MISFITS and missed.mean() > 0.5:
+    if missed.sum() >= _MANY_MISSES and missed.mean() > 0.5:
         logger.warning(
             f"{missed.sum()} of {len(missed)} labels on {image.slide.name} lie where no "
             "nucleus was found. Check that they belong to it, and check its pixel size. "

@@ -7,9 +7,11 @@ import numpy as np
 
 from napari_ending.core.learning.quick.label_features import LabelFeatures
 from napari_ending.core.model.memory import CompleteRegion, Memory
+from napari_ending.core.model.migrations import place_old_labels
+from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Located
 from napari_ending.core.nuclei.classes import NucleusClass, channel_by_key, class_key
-from napari_ending.core.nuclei.labels import Source
+from napari_ending.core.nuclei.labels import Source, points_of
 from napari_ending.core.nuclei.places import same_nucleus
 
 
@@ -45,3 +47,13 @@ def _last_on_each_nucleus(labels: Memory, nuclei: Located) -> Memory:
     latest_first = same_nucleus(nuclei, nuclei)[::-1]
     _, rows = np.unique(latest_first, return_index=True)
     return labels[::-1][rows]
+
+
+def without_renewed(model: Model, features: LabelFeatures) -> Model:
+    """Before a change of network: less the remembered labels that `features` gives again.
+
+    Another network may outline them differently, so only the present one can tell which they are.
+    """
+    placed = place_old_labels(model, features.labelled, points_of(features.labels))
+    memory = placed.memory
+    return replace(placed, memory=memory[same_nucleus(memory, features.labelled) < 0])

@@ -6,6 +6,7 @@ from dataclasses import replace
 from napari_ending.core.learning.quick.fitting import fit_heads
 from napari_ending.core.learning.quick.label_features import LabelFeatures
 from napari_ending.core.learning.quick.remembering import remembered
+from napari_ending.core.model.class_masks import without_labels
 from napari_ending.core.model.migrations import place_old_labels
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.nuclei.candidates import Located
@@ -50,4 +51,5 @@ def quick_step(
     action = f"Added {added}" if added else "Corrected"
     summary = f"{action} ({counted(len(memory.labelled), 'label')} in all)"
     step = Step(kind="quick step", summary=summary)
-    return model.after(step, heads=heads, classes=classes, memory=memory)
+    masks = without_labels(model.class_masks, withdrawn)
+    return model.after(step, heads=heads, classes=classes, memory=memory, class_masks=masks)

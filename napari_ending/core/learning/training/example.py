@@ -1,6 +1,7 @@
 """One labelled image, in the single form that outlines and points share."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -10,6 +11,15 @@ POINT_RADIUS_UM = 2.5
 """A point label is drawn as a disc, so that it follows the image through every transform."""
 UNSURE = -1
 """As an id: a pixel that may or may not be in a nucleus."""
+
+
+class Drawn(NamedTuple):
+    """An image with the outlines that people drew, as sharp as the mask head will ever see it."""
+
+    rgb: Pixels
+    ids: Tensor
+    zoom: float
+    """Its pixels to one of the network's."""
 
 
 @dataclass(frozen=True)
@@ -24,3 +34,4 @@ class Example:
     outlined: bool
     """False if `ids` holds discs around points."""
     complete: bool
+    drawn: Drawn | None = None

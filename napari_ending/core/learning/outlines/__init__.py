@@ -1,0 +1,1 @@
+"""Teaching a class its own outlines, in seconds, with the network frozen."""
