@@ -44,4 +44,7 @@ def _redrawn(mask: ClassMask, grid: Grid, xy: Floats, radii: Floats) -> Floats:
     block, box = block_around(grid, xy / grid.shrink, sight_px(start))
     local = torch.from_numpy(xy / grid.shrink - box[:2]).float()
     sites = sites_in([block], torch.zeros(len(xy), dtype=torch.long), local)
-    return mask.head.redraw(Atlas.of_colours([block.rgb]), sites, start).radii.numpy() * grid.shrink
+    redrawn = mask.head.redraw(Atlas.of_colours([block.rgb]), sites, start).radii.numpy()
+    if mask.record.least_radius_px:  # A cell's edge is faint, and a single ray can go far astray.
+        redrawn = np.median([np.roll(redrawn, step, 1) for step in (-1, 0, 1)], 0)
+    return redrawn * grid.shrink

@@ -29,7 +29,7 @@ from napari_ending.core.runtime.devices import upload
 _PIXELS = 64
 """From each of the whole crop, its nuclei and its labels."""
 _RIM_CELLS = 2
-_OLD_OUTLINES = 6.0
+_OLD_OUTLINES = 16.0
 """The weight of distillation around old nuclei, which would swell as whole cells are learnt."""
 
 
@@ -46,6 +46,7 @@ class Batch(NamedTuple):
     pixel_channel: Tensor
     teacher: Tensor
     """The teacher's scores at those pixels."""
+    is_old_nucleus: Tensor
 
 
 class Batches:
@@ -82,21 +83,30 @@ def _batch(crops: Crops, painted: PaintedAreas, mpp: float) -> Batch:
     def cells(flags: Tensor) -> Tensor:
         return F.avg_pool2d(flags[ids][:, None].float(), MAP_STRIDE)
 
-    is_nucleus = painted.teacher[:, BACKGROUND] < 0.5
+    is_nucleus = (painted.teacher[:, BACKGROUND] < 0.5) & ~painted.unknown
     shaped = cells(painted.outlined | painted.erased) > 0
     shaped |= grown(shaped, _RIM_CELLS) & (cells(is_nucleus) == 0)
     targets = targets_for(crops, Marked.of(ids * painted.outlined[ids]), mpp)
     targets = targets._replace(centre_weight=shaped.float(), foreground_weight=shaped.float())
     near_old = grown(cells(is_nucleus & painted.distilled) > 0, _RIM_CELLS)
-    distilled = torch.where(near_old, _OLD_OUTLINES, 1) * cells(painted.distilled) * ~shaped
+    held = cells(painted.distilled).maximum(near_old * cells(painted.unknown))
+    distilled = torch.where(near_old, _OLD_OUTLINES, 1) * held * ~shaped
 
     crop = torch.arange(len(ids)).repeat_interleave(_PIXELS)
     anywhere = upload(crop * CROP_PX**2 + torch.randint(CROP_PX**2, crop.shape), ids.device)
-    kinds = torch.where(painted.distilled, is_nucleus.long(), 2)
+    kinds = torch.where(painted.distilled | painted.unknown, is_nucleus.long(), 2)
     pixels = torch.cat([anywhere, Marked.of(kinds[ids]).sample(_PIXELS).flatten()])
     area = ids.flatten()[pixels]
     sample = masks_of(pixels[:, None], CROP_PX)
-    return Batch(crops.rgb, targets, distilled, sample, painted.target[area], painted.teacher[area])
+    return Batch(
+        crops.rgb,
+        targets,
+        distilled,
+        sample,
+        painted.target[area],
+        painted.teacher[area],
+        (is_nucleus & painted.distilled)[area],
+    )
 
 
 def _move_whole_cells(

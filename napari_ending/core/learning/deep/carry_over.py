@@ -26,6 +26,7 @@ from napari_ending.core.model.head_inputs import with_bias
 from napari_ending.core.model.heads import Heads
 from napari_ending.core.model.model import Model
 from napari_ending.core.network.unseen_clusters import spread_clusters
+from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
 from napari_ending.core.nuclei.matching import label_of_each
 from napari_ending.core.nuclei.regions import in_any
@@ -33,6 +34,7 @@ from napari_ending.core.runtime.progress import Progress, track
 
 _MAX_PAIRS = 30_000
 _HEAD_RIDGE = 0.01
+_FAINT_UM2 = 60
 _TEMPERATURE = 2.0
 """Softens a head's scores, so that its confident ones are carried over too."""
 
@@ -104,6 +106,8 @@ def _compare(
     # The network was taught to find more only of the classes with labels.
     truth = np.tile(np.where(teacher.is_labelled, np.nan, 0), (len(novel), 1)).astype(np.float32)
     truth[:, :FIRST_CLASS] = np.nan
+    # But faint nuclei come and go with any change. Counted as false, they would take others along.
+    truth[outlines.areas(novel.radii) * labelled_image.slide.mpp**2 < _FAINT_UM2] = np.nan
     one_hot = np.eye(truth.shape[1])
     truth[in_any(labelled_image.regions_complete_for(teacher.new_names), novel.xy)] = one_hot[
         BACKGROUND

@@ -22,8 +22,10 @@ from napari_ending.core.nuclei.matching import label_of_each, pair_up
 from napari_ending.core.nuclei.regions import in_any
 from napari_ending.core.runtime.errors import EndingError
 
-_FEWEST = 60
+_FEWEST = 40
 """A class with fewer nuclei in some tissue cannot be measured there."""
+_NOVEL_IS_REAL = 0.25
+"""Too low for such a call ever to raise an F1 of over a half."""
 
 
 class Harm(NamedTuple):
@@ -110,11 +112,12 @@ def _on_image(
     called = deep.heads.classify(new).channel
     after = np.full(len(old), BACKGROUND)
     after[in_old] = called[in_new]
-    # Whatever only the new network finds is false, unless labels taught it to find more of those.
+    # What only the new network finds is doubted, unless labels taught it to find more of those.
     novel = np.setdiff1d(np.flatnonzero(called >= FIRST_CLASS), in_new)
     novel = novel[~teacher.is_labelled.numpy()[called[novel]]]
+    doubted = _NOVEL_IS_REAL * np.eye(deep.heads.channels)[called[novel]]
     calls = _Calls(
-        np.pad(_truth(teacher, image, old), ((0, len(novel)), (0, 0))),
+        np.concatenate([_truth(teacher, image, old), doubted]),
         np.append(teacher.guess.heads.classify(old).channel, [BACKGROUND] * len(novel)).astype(int),
         np.append(after, called[novel]),
     )

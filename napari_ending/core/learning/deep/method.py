@@ -19,6 +19,7 @@ class Method:
     """τ_u."""
     pod_weight: float = 1e-4
     """λ."""
+    drift_weight: float = 5.0
     fusion: Callable[[int, int], float] = fusion_share
     """α, from the numbers of old and new classes."""
     updates: int | None = None

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from napari_ending.core.exchange.labelled_images import LabelledImage
+from napari_ending.core.images import samples
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Box
 from napari_ending.core.inference.detector import Detector
@@ -24,10 +25,14 @@ from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND
 from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any
+from napari_ending.core.nuclei.outlines import WHOLE_CELL_UM2
 from napari_ending.core.nuclei.regions import in_any
 from napari_ending.core.runtime.progress import Progress, track
 
 _MARGIN_PX = 128
+_COMPANY_UM = 80
+"""Cells of a kind keep company. Within this distance of one, unmarked tissue may be another, and
+holding it to the teacher's output would teach the network the labelled ones by heart."""
 
 
 class Anchor(NamedTuple):
@@ -53,6 +58,11 @@ class PaintedAreas(NamedTuple):
     distilled: Tensor
     """Whether it is to do as the teacher does."""
 
+    @property
+    def unknown(self) -> Tensor:
+        """Whether nothing at all is known."""
+        return (self.target == IGNORED) & ~self.distilled
+
 
 @dataclass(frozen=True)
 class Patch:
@@ -67,6 +77,10 @@ class Patch:
     painted: PaintedAreas
     anchors: list[Anchor]
     has_labels: bool
+
+    @property
+    def is_sample_tissue(self) -> bool:
+        return self.labelled_image.slide.path in (samples.NEST, samples.STROMA)
 
 
 def read_patches(
@@ -117,12 +131,17 @@ class _Painter:
         channel = torch.tensor([teacher.channel_of(label) for label in labels], dtype=torch.long)
 
         self._add(teacher.background(1), IGNORED, distilled=True)
+        cells = [label.outline for label in labels if self._is_new_whole_cell(label)]
+        company = shapely.union_all(cells).buffer(_COMPANY_UM / labelled_image.slide.mpp)
+        if cells:
+            (area,) = self._add(0 * teacher.background(1), IGNORED)
+            self._paint_shape(company, area)
         for region in self._complete:
             (area,) = self._add(teacher.background(1), BACKGROUND, distilled=True)
             self._paint_shape(region.shape, area)
         clicked = holds_any(found, under.xy)
         redrawn = drawn_outline_at(labels)(found.xy) >= 0
-        self._paint_teacher(found[~clicked & ~redrawn])
+        self._paint_teacher(found[~clicked & ~redrawn], company)
         erased = self._add(teacher.background(int(redrawn.sum())), BACKGROUND, erased=True)
         self._paint_stars(found[redrawn], erased)
         self._paint_labels(labels, channel, under, label_features.missed[near])
@@ -145,10 +164,20 @@ class _Painter:
             has_labels=bool(anchors),
         )
 
-    def _paint_teacher(self, found: Candidates) -> None:
-        settled = in_any(self._complete, found.xy)
-        scores, target = self._teacher.on_unlabelled(found, torch.from_numpy(settled))
-        self._paint_stars(found, self._add(scores, target, distilled=True))
+    def _is_new_whole_cell(self, label: Label) -> bool:
+        area_um2 = label.outline.area * self._labelled_image.slide.mpp**2 if label.outline else 0
+        return area_um2 > WHOLE_CELL_UM2 and bool(
+            self._teacher.is_new[self._teacher.channel_of(label)]
+        )
+
+    def _paint_teacher(self, found: Candidates, company: shapely.Geometry) -> None:
+        settled = torch.from_numpy(in_any(self._complete, found.xy))
+        in_company = torch.from_numpy(shapely.contains_xy(company, *found.xy.T)) & ~settled
+        scores, target = self._teacher.on_unlabelled(found, settled, in_company)
+        is_unknown = in_company & (target == IGNORED)
+        self._paint_stars(
+            found, self._add(scores * ~is_unknown[:, None], target, distilled=~is_unknown)
+        )
 
     def _paint_labels(
         self, labels: list[Label], channel: Tensor, under: Candidates, missed: NDArray[np.bool_]

@@ -47,7 +47,10 @@ class Planner:
     def __init__(self, patches: Sequence[Patch], mpp: float, seed: int) -> None:
         self._patches, self._mpp, self._random = patches, mpp, random.Random(seed)
         usable = [index for index, patch in enumerate(patches) if patch.anchors]
-        self._unlabelled = [index for index in usable if not patches[index].has_labels] or usable
+        unlabelled = [index for index in usable if not patches[index].has_labels] or usable
+        sample = [index for index in unlabelled if patches[index].is_sample_tissue]
+        self._unlabelled = [unlabelled, unlabelled, sample or unlabelled]
+        """A third of these crops at least are of the sample tissue."""
         by_class = defaultdict(list)
         for index, patch in enumerate(patches):
             for anchor in patch.anchors if patch.has_labels else ():
@@ -71,7 +74,7 @@ class Planner:
         )
 
     def _elsewhere(self) -> _Place:
-        index = self._random.choice(self._unlabelled)
+        index = self._random.choice(self._random.choice(self._unlabelled))
         return index, self._random.choice(self._patches[index].anchors)
 
     def _cuts(self, places: Sequence[_Place]) -> Cuts:

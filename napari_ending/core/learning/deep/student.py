@@ -1,7 +1,8 @@
 """The network being trained, and its loss.
 
-    L = L_ce + L_distillation + λ sqrt(n / |C_t|) L_pod + the proposal decoder's terms
+    L = L_ce + L_distillation + λ sqrt(n / |C_t|) L_pod + L_drift + the proposal decoder's terms
 
+L_drift is not InSeg's. It holds old nuclei's prototypes still, since the heads read those.
 The decoder learns the labels' outlines where there are any, and is distilled elsewhere.
 """
 
@@ -72,7 +73,8 @@ class Student:
 
         def see(plan: Plan, size: int) -> tuple[Tensor, Tensor]:
             batch = self._batches.make(plan.first(size), self._device.torch)
-            return _hidden(teacher, teacher(batch.rgb), batch).cpu(), batch.teacher.cpu()
+            hidden = teacher.dense_features(_p_out(teacher, teacher(batch.rgb), batch))
+            return hidden.cpu(), batch.teacher.cpu()
 
         seen = [self._mirror.attempt(partial(see, plan), self._method.batch) for plan in plans]
         hidden, scores = map(torch.cat, zip(*seen, strict=True))
@@ -96,13 +98,15 @@ class Student:
         return self._mirror.attempt(descend, self._method.batch)
 
     def fuse(self) -> None:
-        """The encoder is then final. The layers above it go on, as averaging blurs outlines."""
+        """All that prototypes come from is then final. The decoder goes on: averaging blurs it."""
         self._mirror.to_host()
         clusters = self._network.config.unseen_clusters
         new_rows = F.pad(self._is_new, (clusters - 1, 0))
         kept = {CLASSIFIER + name: new_rows for name in ("weight", "bias")}
         fuse(self._network, self._teacher, self._method.fusion(self._old, self._new), kept)
-        self._network.backbone.encoder.requires_grad_(False)
+        self._network.requires_grad_(False)
+        for part in (self._network.decoder, self._network.dense_head):
+            part.requires_grad_()
         self._start_phase()
 
     def finish(self) -> None:
@@ -126,7 +130,8 @@ class Student:
 
     def _inseg_loss(self, new: Output, old: Output, batch: Batch) -> Tensor:
         network, method, device = self._network, self._method, self._device.torch
-        hidden, old_hidden = _hidden(network, new, batch), _hidden(self._teacher, old, batch)
+        p_out, old_p_out = _p_out(network, new, batch), _p_out(self._teacher, old, batch)
+        hidden, old_hidden = network.dense_features(p_out), self._teacher.dense_features(old_p_out)
         logits = sum_clusters(network.dense_head[-1](hidden), network.config.unseen_clusters)
         decoded = masked_mean(old.decoded, MAP_STRIDE, batch.pixels).cpu()
         labelled = batch.pixel_channel.cpu()
@@ -136,9 +141,15 @@ class Student:
         pod = local_pod(*([*output.features[:4], output.decoded] for output in (new, old)))
         pod_weight = method.pod_weight * math.sqrt((1 + self._old + self._new) / self._new)
         cross_entropy = F.cross_entropy(logits, target, reduction="none").mean()
-        return cross_entropy + method.distillation(pixels) + pod_weight * pod
+        drift = method.drift_weight * _drift(p_out, old_p_out, batch.is_old_nucleus)
+        return cross_entropy + method.distillation(pixels) + pod_weight * pod + drift
 
 
-def _hidden(network: Network, output: Output, batch: Batch) -> Tensor:
-    pooled = network.pool(output.features, batch.pixels)
-    return network.dense_features(network.p_out(pooled))
+def _p_out(network: Network, output: Output, batch: Batch) -> Tensor:
+    return network.p_out(network.pool(output.features, batch.pixels))
+
+
+def _drift(p_out: Tensor, old_p_out: Tensor, is_old: Tensor) -> Tensor:
+    """How far the features of old nuclei have moved, in units of their variance."""
+    gap = (p_out - old_p_out).square() / (old_p_out.var(0) + 1e-3)
+    return (gap.mean(1) * is_old).sum() / (is_old.sum() + 1)

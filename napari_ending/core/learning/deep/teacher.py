@@ -20,6 +20,8 @@ from napari_ending.core.nuclei.labels import Label
 
 _PSEUDO_LABEL = 0.7
 _SUSPECT = 0.5
+_SUSPECT_IN_COMPANY = 0.02
+"""For a nucleus near a labelled whole cell."""
 
 
 class Teacher:
@@ -53,14 +55,18 @@ class Teacher:
     def background(self, count: int) -> Tensor:
         return F.one_hot(torch.full((count,), BACKGROUND), len(self.is_new)).float()
 
-    def on_unlabelled(self, nuclei: Seen, fully_labelled: Tensor) -> tuple[Tensor, Tensor]:
+    def on_unlabelled(
+        self, nuclei: Seen, fully_labelled: Tensor, in_company: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Scores and pseudo-labels. A nucleus that may well be of a new class gets neither."""
         scores = self._scores(nuclei)
         score, channel = scores.max(1)
         sure = (score > _PSEUDO_LABEL) & (channel >= FIRST_CLASS)
         target = torch.where(sure, channel, torch.where(fully_labelled, BACKGROUND, IGNORED))
         as_new = self.guess.heads.probabilities(nuclei)[:, self.is_new].sum(1)
-        suspect = (as_new > _SUSPECT) & ~fully_labelled
+        suspect = (
+            as_new > torch.where(in_company, _SUSPECT_IN_COMPANY, _SUSPECT)
+        ) & ~fully_labelled
         return scores * ~suspect[:, None], target.masked_fill(suspect, IGNORED)
 
     def on_labelled(self, nuclei: Seen, channel: Tensor, missed: Tensor) -> Tensor:

@@ -7,6 +7,8 @@ from napari_ending.core.learning.training.targets import Targets
 from napari_ending.core.network.proposal_decoder import ProposalMaps
 
 _CENTRE, _FOREGROUND, _OFFSET = 8.0, 3.0, 0.3
+_HELD_OFFSETS = 10.0
+"""Offsets decide the votes, and so which faint nuclei are found at all."""
 _bce = F.binary_cross_entropy_with_logits
 
 
@@ -26,7 +28,8 @@ def decoder_distillation(maps: ProposalMaps, teacher: ProposalMaps, weight: Tens
     inside = teacher.foreground.sigmoid()
     centre = _CENTRE * _bce(maps.centre, teacher.centre.sigmoid(), weight)
     foreground = _FOREGROUND * _bce(maps.foreground, inside, weight)
-    return centre + foreground + _offset_loss(maps.offset, teacher.offset, weight * inside)
+    offset = _offset_loss(maps.offset, teacher.offset, weight * inside)
+    return centre + foreground + _HELD_OFFSETS * offset
 
 
 def decoder_disagreement(one: ProposalMaps, other: ProposalMaps) -> Tensor:
