@@ -24,8 +24,9 @@ class Method:
     """α, from the numbers of old and new classes."""
     updates: int | None = None
     """In place of the number that the minutes choose."""
-    most_harm: float = 0.02
-    """The greatest fall in an old class's F1 that is accepted."""
+    most_harm: float = 0.0125
+    """The greatest fall in an old class's F1 on held-out tissue. Elsewhere it can be half as much
+    again, and is to stay under 0.02."""
     batch: int = 8
     learning_rate: float = 2e-3
     seed: int = 0

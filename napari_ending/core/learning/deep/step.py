@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 _BEFORE_FUSION = 0.75
 _CLASSIFIER_BATCHES = 6
 _LEAST_UPDATES = 4
-_SHARES = (1.0, 0.75, 0.5, 0.25)
+_SHARES = (1.0, 0.85, 0.7, 0.5, 0.25)
 """Of the trained network's change. Each is tried only if the last harmed an old class."""
 
 Watcher = Callable[[float, float], None]
