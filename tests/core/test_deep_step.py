@@ -151,10 +151,17 @@ def test_the_same_labels_give_the_same_model_however_slow_the_machine(model, pat
     def learn(pause):
         def progress(activity, fraction):
             time.sleep(pause * activity.startswith("Training"))
+            torch.rand(bool(pause) * 3)  # As another thread might.
 
-        torch.rand(1)
         return ending.learn(
-            model, patch, clicks, mpp=0.5, deep=True, minutes=0.02, device="cpu", progress=progress
+            model,
+            patch,
+            [(*clicks[0][:2], "stromal")],
+            mpp=0.5,
+            deep=True,
+            minutes=0.02,
+            device="cpu",
+            progress=progress,
         )
 
     fast, slow = learn(0), learn(0.3)

@@ -128,6 +128,6 @@ def test_what_a_deep_step_imports_can_load_in_a_window_that_is_already_drawing()
     script = (
         "import os, napari; viewer = napari.Viewer();"
         "viewer.window.add_plugin_dock_widget('napari-ending', 'Teach a nucleus class');"
-        "import torchvision; os._exit(0)"
+        "import torch; torch.optim.AdamW([torch.zeros(1)]); os._exit(0)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

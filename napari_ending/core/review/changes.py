@@ -5,7 +5,7 @@ A change is not an error. Only a person's labels can say whether it is forgettin
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
@@ -52,10 +52,9 @@ class Changes(Columns):
     """The earlier model's outline, which a deep step or taught outlines may have changed."""
 
     @classmethod
-    def of(
-        cls, found: Candidates, before: NDArray[np.uint8], after: NDArray[np.uint8]
-    ) -> "Changes":
-        return cls(found.xy, found.radii, before, after, found.xy, found.radii)
+    def none(cls) -> "Changes":
+        found, calls = Candidates.none(0), np.empty(0, np.uint8)
+        return cls(found.xy, found.radii, calls, calls, found.xy, found.radii)
 
     def centres(self, before: bool) -> Floats:
         return self.earlier_xy if before else self.xy
@@ -115,24 +114,28 @@ class Comparison:
                 yield tile, self._compare(old, new, slide)
 
     def _compare(self, old: Candidates, new: Candidates, slide: Slide | None) -> Changes:
-        was_called, after = (
-            self.before.heads.classify(old).channel,
-            self.after.heads.classify(new).channel,
-        )
-        before, is_one_network = self.from_before[was_called], old is new
+        was_called = self.before.heads.classify(old).channel
+        before, after = self.from_before[was_called], self.after.heads.classify(new).channel
+        old_radii, new_radii = old.radii, new.radii
         if slide:
-            old = replace(old, radii=class_outlines(self.before, slide, old, was_called))
-            new = replace(new, radii=class_outlines(self.after, slide, new, after))
-        if is_one_network:
-            return Changes(new.xy, new.radii, before, after, old.xy, old.radii)
-        old, before = old[before != BACKGROUND], before[before != BACKGROUND]
-        new, after = new[after != BACKGROUND], after[after != BACKGROUND]
-        in_old, in_new = pair_up(old, new)
-        was, xy, radii = np.full_like(after, BACKGROUND), new.xy.copy(), new.radii.copy()
-        was[in_new], xy[in_new], radii[in_new] = before[in_old], old.xy[in_old], old.radii[in_old]
-        lost = Changes.of(old, before, np.full_like(before, BACKGROUND))
-        unpaired = np.setdiff1d(np.arange(len(old)), in_old)
-        return Changes.joined([Changes(new.xy, new.radii, was, after, xy, radii), lost[unpaired]])
+            old_radii = class_outlines(self.before, slide, old, was_called)
+            new_radii = class_outlines(self.after, slide, new, after)
+        if old is new:
+            return Changes(new.xy, new_radii, before, after, old.xy, old_radii)
+
+        # Each model's nuclei, as if the other had none, until they are paired.
+        lost = Changes(
+            old.xy, old_radii, before, np.full_like(before, BACKGROUND), old.xy, old_radii
+        )
+        found = Changes(
+            new.xy, new_radii, np.full_like(after, BACKGROUND), after, new.xy, new_radii
+        )
+        was_nucleus, is_nucleus = before != BACKGROUND, after != BACKGROUND
+        lost, found = lost[was_nucleus], found[is_nucleus]
+        in_old, in_new = pair_up(old[was_nucleus], new[is_nucleus])
+        found.before[in_new] = lost.before[in_old]
+        found.earlier_xy[in_new], found.earlier_radii[in_new] = lost.xy[in_old], lost.radii[in_old]
+        return Changes.joined([found, lost[np.setdiff1d(np.arange(len(lost)), in_old)]])
 
 
 def _later_key(name: str, before: Model, after: Model) -> str:

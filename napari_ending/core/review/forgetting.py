@@ -55,7 +55,7 @@ def measure_forgetting(comparison: Comparison) -> Forgetting:
     ]
     summary = f"Lost on reference tissue: {', '.join(shares)}."
     if before.network.fingerprint != after.network.fingerprint:
-        summary += " That cannot show what a deep step did to the network itself."
+        summary += " That tests the heads. A deep step checks its network on held-out tissue."
     warnings = [
         _warning(after, loss, taker)
         for loss in losses

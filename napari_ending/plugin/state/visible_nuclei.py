@@ -7,7 +7,6 @@ from psygnal import Signal
 
 from napari_ending.core.images.tiling import Grid, Tile
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.outlines import MAX_RADIUS_PX
 from napari_ending.core.nuclei.regions import tiles_for, to_count
 from napari_ending.core.project.read_ahead import SMALL_IMAGE_TILES, read_ahead
@@ -67,8 +66,7 @@ class VisibleNuclei:
         low, high = np.subtract(bounds[:2], reach), np.add(bounds[2:], reach)
         tiles = self.within((*low, *high))
         near = [tile[((tile.xy >= low) & (tile.xy <= high)).all(1)] for tile in tiles]
-        none = np.empty(0, np.uint8)
-        return Changes.joined([Changes.of(Candidates.none(0), none, none), *near])
+        return Changes.joined([Changes.none(), *near])
 
     def look(self, view: Bounds) -> None:
         self._view = view

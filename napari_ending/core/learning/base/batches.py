@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from napari_ending.core.learning.base.recipe import Recipe
+from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.augmentation import (
     random_turns,
     random_warps,
@@ -64,7 +65,7 @@ class Batches:
         side, pairs = self._recipe.schedule.crop_px, max(size // 2, 1)
         first = self._cuts(pairs, side)
         turn = random_turns(pairs)
-        shift = torch.randint(-SHIFT_PX, SHIFT_PX + 1, (pairs, 2)).float()
+        shift = chance.integers(2 * SHIFT_PX + 1, pairs, 2).float() - SHIFT_PX
         moved = first.centre + (first.warp @ shift[..., None])[..., 0]
         second = Cuts(first.image, moved, first.warp @ turn)
         both = Cuts(
@@ -88,17 +89,17 @@ class Batches:
         )
 
     def _cuts(self, count: int, side: int) -> Cuts:
-        image = self._chances.multinomial(count, replacement=True)
+        image = chance.draws(self._chances, count)
         size = self._tissue.pixels.layout[image, 1:]
         slack = (size - side).clamp(min=0) + 2 * _OVERHANG_PX
-        centre = (size / 2 + slack * (torch.rand(count, 2) - 0.5)).round()
+        centre = (size / 2 + slack * (chance.uniform(count, 2) - 0.5)).round()
         return Cuts(image, centre, random_warps(count))
 
 
 def _known_pixels(ids: Tensor, targets: Targets) -> Tensor:
     """Flat indices of a sample of the pixels that are surely a nucleus's or surely not."""
     crops, side, _ = ids.shape
-    pixels = upload(torch.randint(ids.numel(), (crops * _DENSE_PIXELS,)), ids.device)
+    pixels = upload(chance.integers(ids.numel(), crops * _DENSE_PIXELS), ids.device)
     crop, row, column = pixels // side**2, pixels // side % side, pixels % side
     weight = targets.foreground_weight[crop, 0, row // MAP_STRIDE, column // MAP_STRIDE]
     return pixels[(ids.flatten()[pixels] > 0) | (weight > 0)]

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_ending.core.learning.base.batches import SHIFT_PX, Batch
+from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.decoder_losses import decoder_disagreement
 from napari_ending.core.network.masked_mean import Masks, masked_mean
 from napari_ending.core.network.proposal_decoder import MAP_STRIDE, ProposalMaps
@@ -18,7 +19,9 @@ _TEMPERATURE = 0.2
 def map_disagreement(maps: Tensor, batch: Batch) -> Tensor:
     """Of the decoder's maps, at random points that both views hold."""
     pairs, side = len(batch.turn), batch.rgb.shape[-1]
-    in_second = upload((torch.rand(pairs, _POINTS, 2) - 0.5) * (side - 4 * SHIFT_PX), maps.device)
+    in_second = upload(
+        (chance.uniform(pairs, _POINTS, 2) - 0.5) * (side - 4 * SHIFT_PX), maps.device
+    )
     in_first = in_second @ batch.turn.mT + batch.shift[:, None]
     xy = torch.stack([in_first, in_second], 1).view(-1, 1, 2) + side / 2
     crop = torch.arange(len(xy), device=maps.device) // _POINTS

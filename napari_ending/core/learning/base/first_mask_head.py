@@ -5,6 +5,7 @@ from torch import Tensor
 
 from napari_ending.core.learning.base.recipe import Recipe
 from napari_ending.core.learning.base.views import View
+from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.mask_training import (
     OutlinePairs,
     pair_with_mask,
@@ -37,10 +38,10 @@ def fit_first_mask_head(
             image = pairs.sites.image + position[id(example)]
             sharp = pairs.sites._replace(image=image)
             coarse = Sites(image + len(drawn), xy, torch.ones_like(xy))
-            chance = ((pairs.true_area > 0) | example.complete) * folder.weight / count
+            weight = ((pairs.true_area > 0) | example.complete) * folder.weight / count
             parts += [pairs._replace(sites=sharp), pairs._replace(sites=coarse)]
-            chances += [chance * _SHARP_SHARE, chance * (1 - _SHARP_SHARE)]
-    if any(chance.any() for chance in chances):
+            chances += [weight * _SHARP_SHARE, weight * (1 - _SHARP_SHARE)]
+    if any(weight.any() for weight in chances):
         images = [example.drawn.rgb for example in drawn.values() if example.drawn]
         pixels = Atlas.of_colours(images + [example.rgb for example in drawn.values()])
         pairs, updates = OutlinePairs.joined(parts), recipe.schedule.steps_of_mask_head
@@ -52,10 +53,10 @@ def _with_strays(xy: Tensor, radii: Tensor, shape: torch.Size) -> tuple[Tensor, 
 
     The network makes few of either on the tissue that it was trained on.
     """
-    piece, blank = (torch.rand(len(xy)) < share for share in (_PIECES, _BLANKS))
+    piece, blank = (chance.flags(share, len(xy)) for share in (_PIECES, _BLANKS))
     longest, ray = radii[piece].max(1)
     along = torch.from_numpy(DIRECTIONS)[ray] * longest[:, None]
-    moved = xy[piece] + torch.empty(len(ray), 1).uniform_(0.25, 0.6) * along
+    moved = xy[piece] + chance.uniform(len(ray), 1, low=0.25, high=0.6) * along
     shrunk = 0.75 * radii[piece].mean(1, True).expand(-1, radii.shape[1])
-    anywhere = torch.rand(int(blank.sum()), 2) * torch.tensor(shape[::-1])
+    anywhere = chance.uniform(int(blank.sum()), 2) * torch.tensor(shape[::-1])
     return torch.cat([xy, moved, anywhere]), torch.cat([radii, shrunk, radii[blank]])

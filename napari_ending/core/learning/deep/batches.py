@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from napari_ending.core.images.stains import optical_density, to_pixels
 from napari_ending.core.learning.deep.patches import PaintedAreas, Patch
 from napari_ending.core.learning.deep.plans import CROP_PX, Plan
+from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.augmentation import refocused, restained
 from napari_ending.core.learning.training.crops import Crops, LabelledTissue
 from napari_ending.core.learning.training.example import Example
@@ -93,7 +94,7 @@ def _batch(crops: Crops, painted: PaintedAreas, mpp: float) -> Batch:
     distilled = torch.where(near_old, _OLD_OUTLINES, 1) * held * ~shaped
 
     crop = torch.arange(len(ids)).repeat_interleave(_PIXELS)
-    anywhere = upload(crop * CROP_PX**2 + torch.randint(CROP_PX**2, crop.shape), ids.device)
+    anywhere = upload(crop * CROP_PX**2 + chance.integers(CROP_PX**2, len(crop)), ids.device)
     kinds = torch.where(painted.distilled | painted.unknown, is_nucleus.long(), 2)
     pixels = torch.cat([anywhere, Marked.of(kinds[ids]).sample(_PIXELS).flatten()])
     area = ids.flatten()[pixels]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from napari_ending.core.learning.deep.patches import Anchor, Patch
+from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.augmentation import random_warps
 from napari_ending.core.learning.training.crops import Cuts
 from napari_ending.core.nuclei.outlines import WHOLE_CELL_UM2
@@ -58,9 +59,11 @@ class Planner:
         self._by_class = list(by_class.values())
 
     def plan(self, size: int) -> Plan:
-        choice, chance = self._random.choice, self._random.random
+        choice = self._random.choice
         places = [
-            choice(choice(self._by_class)) if chance() < _WITH_A_LABEL else self._elsewhere()
+            choice(choice(self._by_class))
+            if self._random.random() < _WITH_A_LABEL
+            else self._elsewhere()
             for _ in range(size)
         ]
         # A nucleus is known partly by what surrounds it, so only whole cells are moved.
@@ -69,8 +72,8 @@ class Planner:
         return Plan(
             self._cuts(places),
             self._cuts([self._elsewhere() for _ in range(size)]),
-            is_restained=is_cell & (torch.rand(size) < _RESTAINED),
-            is_transplanted=is_cell & (torch.rand(size) < _TRANSPLANTED),
+            is_restained=is_cell & chance.flags(_RESTAINED, size),
+            is_transplanted=is_cell & chance.flags(_TRANSPLANTED, size),
         )
 
     def _elsewhere(self) -> _Place:
@@ -82,6 +85,6 @@ class Planner:
         xy = torch.tensor([(anchor.x, anchor.y) for _, anchor in places])
         size = torch.tensor([self._patches[index].ids.shape[::-1] for index, _ in places])
         inset = (size / 2).clamp(max=CROP_PX / 2)
-        centre = xy.clamp(inset, size - inset) + _JITTER_PX * (torch.rand(xy.shape) - 0.5)
+        centre = xy.clamp(inset, size - inset) + _JITTER_PX * (chance.uniform(*xy.shape) - 0.5)
         image = torch.tensor([index for index, _ in places])
         return Cuts(image, centre.round(), random_warps(len(places)))

@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import torch
-
 from napari_ending.core.exchange.labelled_images import LabelledImage, sample_tissue
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.deep import DEFAULT_MINUTES, MOST_MINUTES, UPDATES_PER_MINUTE
@@ -22,6 +20,7 @@ from napari_ending.core.learning.outlines.step import teach_outlines
 from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
 from napari_ending.core.learning.quick.remembering import without_renewed
 from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.learning.training import chance
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.nuclei.places import Places
@@ -112,8 +111,7 @@ def _train(
             watch((update + 0.5) / updates, loss)
             progress(f"{activity}, loss {loss:.2f}", (update + 0.5) / updates)
 
-    with device.in_use(), device.repeatable(), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(method.seed)
+    with device.in_use(), device.repeatable(), chance.seeded(method.seed):
         planner = Planner(patches, mpp, method.seed)
         student = Student(detector.network, teacher.is_new, Batches(patches, mpp), method, device)
         student.start_classifier([planner.plan(method.batch) for _ in range(_CLASSIFIER_BATCHES)])

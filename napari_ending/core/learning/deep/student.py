@@ -48,9 +48,10 @@ class Student:
         classes = len(is_new) - FIRST_CLASS
         self._new = max(int(is_new.sum()), 1)
         self._old = classes - int(is_new.sum())
-        self._teacher = previous.for_classes(classes).requires_grad_(False)
         # Both stay in evaluation mode: a few images must not shift the normalisation.
-        self._network = previous.for_classes(classes)
+        with torch.random.fork_rng(devices=[]):  # A caller's random numbers are left as they were.
+            self._teacher = previous.for_classes(classes).requires_grad_(False)
+            self._network = previous.for_classes(classes)
         for layer in self._network.modules():
             if isinstance(layer, nn.Conv2d) and layer.groups > 1:
                 layer.requires_grad_(False)  # Their gradients would take a quarter of a CPU's time.

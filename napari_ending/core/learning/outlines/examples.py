@@ -17,6 +17,7 @@ from napari_ending.core.images.slide import Block
 from napari_ending.core.images.tiling import Grid
 from napari_ending.core.inference.class_outlines import block_around
 from napari_ending.core.inference.detector import Detector
+from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.mask_training import OutlinePairs, pair_with_mask
 from napari_ending.core.model.model import Model
 from napari_ending.core.network.atlas import Atlas
@@ -65,7 +66,7 @@ class Examples(NamedTuple):
 def examples_for(
     detector: Detector, model: Model, channel: int, drawn: Sequence[DrawnLabel]
 ) -> Examples:
-    chosen = [drawn[row] for row in torch.randperm(len(drawn))[:_MOST_OUTLINES].sort().values]
+    chosen = [drawn[row] for row in chance.some_of(len(drawn), _MOST_OUTLINES)]
     area_um2 = float(np.median([one.shape.area * one.image.slide.mpp**2 for one in drawn]))
     radius_px = min((area_um2 / np.pi) ** 0.5 / model.network.config.mpp, MAX_RADIUS_PX)
     least = _WHOLE_CELL_START * radius_px if area_um2 > WHOLE_CELL_UM2 else 0.0
@@ -89,7 +90,7 @@ def examples_for(
         is_own = model.tree.kind_of[model.heads.classify(found).channel, channel]
         rest = found[is_own & (drawn_outline_at(image.labels)(found.xy) < 0)]
         others += [(grid, xy, radii) for xy, radii in zip(rest.xy, rest.radii, strict=True)]
-    unchanged = [] if least else torch.randperm(len(others))[:_MOST_UNCHANGED].tolist()
+    unchanged = [] if least else chance.some_of(len(others), _MOST_UNCHANGED)
     for row in unchanged:
         add(*_unchanged_pair(*others[row]), weight=_HALF_TRUSTED / len(unchanged))
     pixels = Atlas.of_colours([block.rgb for block in blocks])
@@ -110,7 +111,7 @@ def _drawn_pairs(
     shape = shapely.transform(drawn.shape, lambda at: (at / grid.shrink - box[:2]) * SHARPNESS)
     outlines.paint_shape(mask, shape, 1)
     local = torch.from_numpy(xy / grid.shrink - box[:2]).float().repeat(_COPIES, 1)
-    local += _JITTER_PX * torch.randn(local.shape)
+    local += _JITTER_PX * chance.normal(*local.shape)
     pairs = pair_with_mask(torch.from_numpy(mask), local, found.repeat(_COPIES, 1), SHARPNESS, 1)
     return block, pairs._replace(sites=sites_in([block], pairs.sites.image, local))
 

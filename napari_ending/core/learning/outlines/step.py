@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
-
 from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.outlines.examples import DrawnLabel, examples_for
+from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.mask_training import train_mask_head
 from napari_ending.core.model.class_masks import ClassMask, MaskRecord
 from napari_ending.core.model.file import load_model
@@ -46,8 +45,7 @@ def teach_outlines(
             due.append((channel, labels, digest))
     for index, (channel, labels, digest) in enumerate(due):
         keys = {one.image.slide.key for one in labels}
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with chance.seeded(0):
             examples = examples_for(detector, model, channel, labels)
             head = copy.deepcopy(_starting_head(model, masks.get(channel), keys))
             updates = max(_UPDATES // len(due), _LEAST_UPDATES)
@@ -74,4 +72,6 @@ def _starting_head(model: Model, earlier: ClassMask | None, images: set[int]) ->
     """The class's own, only if that knows outlines which cannot be taught again."""
     if earlier and images.isdisjoint(earlier.record.images):
         return earlier.head
-    return model.network.mask_head or load_model().network.mask_head or MaskHead()
+    head = model.network.mask_head or load_model().network.mask_head
+    assert head, "the bundled network has one"
+    return head

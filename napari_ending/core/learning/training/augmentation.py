@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_ending.core.images.stains import STAIN_VECTORS, optical_density, to_pixels
+from napari_ending.core.learning.training import chance
 from napari_ending.core.runtime.devices import upload
 
 _WARPED = 0.65
@@ -21,30 +22,32 @@ _CAST = 0.09
 
 def random_turns(count: int) -> Tensor:
     """(count, 2, 2): the flips and quarter turns, which move every pixel onto a pixel."""
-    signs = torch.randint(2, (count, 2, 1)) * 2.0 - 1
-    return signs * torch.where(_chance(0.5, count, 1, 1), torch.eye(2), 1 - torch.eye(2))
+    signs = chance.integers(2, count, 2, 1) * 2.0 - 1
+    return signs * torch.where(chance.flags(0.5, count, 1, 1), torch.eye(2), 1 - torch.eye(2))
 
 
 def random_warps(count: int) -> Tensor:
     """(count, 2, 2): a turn and, for most, any rotation with a little scaling and shear."""
-    angle = torch.rand(count) * math.pi / 2
+    angle = chance.uniform(count) * math.pi / 2
     rotation = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
-    stretch = torch.eye(2) + _between(-0.1, 0.1, count, 2, 2)
-    warp = rotation @ stretch * _between(-0.22, 0.22, count, 1, 1).exp()
-    return torch.where(_chance(_WARPED, count, 1, 1), warp, torch.eye(2)) @ random_turns(count)
+    stretch = torch.eye(2) + chance.uniform(count, 2, 2, low=-0.1, high=0.1)
+    warp = rotation @ stretch * chance.uniform(count, 1, 1, low=-0.22, high=0.22).exp()
+    return torch.where(chance.flags(_WARPED, count, 1, 1), warp, torch.eye(2)) @ random_turns(count)
 
 
 def restained(rgb: Tensor) -> Tensor:
     """Other stains and another lamp for each of (n, 3, rows, columns), in 0 to 255."""
     count = len(rgb)
-    strength = (0.22 * torch.randn(count, 3, 1) + 0.22 * torch.randn(count, 1, 1)).exp()
-    stains = strength * (STAIN_VECTORS + 0.06 * torch.randn(count, 3, 3))
-    restain = torch.where(_chance(0.85, count, 1, 1), stains, STAIN_VECTORS)
+    strength = (0.22 * chance.normal(count, 3, 1) + 0.22 * chance.normal(count, 1, 1)).exp()
+    stains = strength * (STAIN_VECTORS + 0.06 * chance.normal(count, 3, 3))
+    restain = torch.where(chance.flags(0.85, count, 1, 1), stains, STAIN_VECTORS)
     mixing = (STAIN_VECTORS.inverse() @ restain).mT
-    saturation = torch.where(_chance(0.5, count, 1, 1), _between(0.7, 1.3, count, 1, 1), 1)
+    saturation = torch.where(
+        chance.flags(0.5, count, 1, 1), chance.uniform(count, 1, 1, low=0.7, high=1.3), 1
+    )
     mixing = torch.full((3, 3), 1 / 3).lerp(torch.eye(3), saturation) @ mixing
-    cast = _CAST * (torch.randn(count, 3, 1) + 0.7 * torch.randn(count, 1, 1) + 0.3)
-    cast = cast * _chance(0.6, count, 1, 1)
+    cast = _CAST * (chance.normal(count, 3, 1) + 0.7 * chance.normal(count, 1, 1) + 0.3)
+    cast = cast * chance.flags(0.6, count, 1, 1)
     density = optical_density(rgb).flatten(2)
     density = torch.baddbmm(upload(cast, rgb.device), upload(mixing, rgb.device), density)
     return to_pixels(density).view(rgb.shape)
@@ -53,14 +56,6 @@ def restained(rgb: Tensor) -> Tensor:
 def refocused(rgb: Tensor) -> Tensor:
     """Some of the images are blurred, and some sharpened."""
     count = len(rgb)
-    amount = _between(-0.8, 1.0, count, 1, 1, 1) * _chance(0.4, count, 1, 1, 1)
+    amount = chance.uniform(count, 1, 1, 1, low=-0.8, high=1.0) * chance.flags(0.4, count, 1, 1, 1)
     blurred = F.avg_pool2d(rgb, 3, 1, 1, count_include_pad=False)
     return rgb.lerp(blurred, upload(amount, rgb.device)).clamp_(0, 255)
-
-
-def _chance(share: float, *shape: int) -> Tensor:
-    return torch.rand(shape) < share
-
-
-def _between(low: float, high: float, *shape: int) -> Tensor:
-    return torch.empty(shape).uniform_(low, high)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.augmentation import restained
 from napari_ending.core.learning.training.optimiser import Optimiser
 from napari_ending.core.network.atlas import Atlas
@@ -87,7 +88,7 @@ def train_mask_head(
 ) -> None:
     """Changes `head`, and leaves it frozen. Each pair is drawn as often as `chances` says."""
     optimiser = Optimiser(head.requires_grad_(), rate, weight_decay=0.02)
-    draws = chances.multinomial(updates * _BATCH, replacement=True).view(updates, _BATCH)
+    draws = chance.draws(chances, updates * _BATCH).view(updates, _BATCH)
     for update in track(range(updates), "Learning outlines", progress):
         batch = pairs.rows(draws[update])
         found = batch.found * _wobble(_BATCH)
@@ -113,5 +114,5 @@ def _commonest(ids: Tensor) -> Tensor:
 def _wobble(count: int) -> Tensor:
     """(count, RAYS) smooth factors near 1. Outlines on new tissue are worse than on these."""
     angles = torch.arange(4)[:, None] * torch.arange(RAYS) * 2 * torch.pi / RAYS
-    waves = (angles + 2 * torch.pi * torch.rand(count, 4, 1)).cos()
-    return (0.045 * torch.randn(count, 4, 1) * waves).sum(1).exp()
+    waves = (angles + 2 * torch.pi * chance.uniform(count, 4, 1)).cos()
+    return (0.045 * chance.normal(count, 4, 1) * waves).sum(1).exp()

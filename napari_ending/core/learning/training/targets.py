@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.crops import Crops
 from napari_ending.core.learning.training.example import POINT_RADIUS_UM, UNSURE
 from napari_ending.core.network.masked_mean import Masks
@@ -56,7 +57,7 @@ class Marked(NamedTuple):
 
     def sample(self, count: int) -> Tensor:
         """(nuclei, count): pixels drawn at random from each."""
-        draws = upload(torch.rand(len(self.area), count), self.area.device) * self.area[:, None]
+        draws = upload(chance.uniform(len(self.area), count), self.area.device) * self.area[:, None]
         return self.pixels[(self.area.cumsum(0) - self.area)[:, None] + draws.long()]
 
 
