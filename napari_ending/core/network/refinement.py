@@ -18,7 +18,7 @@ from napari_ending.core.runtime.devices import upload
 
 _JOIN_REACH_PX = 24
 """Candidates this far outside a tile's box are redrawn too, so that pieces join across seams."""
-_LEAST_QUALITY = 0.3
+_LEAST_QUALITY = 0.1
 _SURE_CENTRE = 0.5
 """The decoder's word stands from this height of its centre map. A deep step may have taught it to
 find things that the mask head knows nothing of."""
