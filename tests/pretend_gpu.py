@@ -118,7 +118,7 @@ def _dispatch(op, args, kwargs):
     out = _compute(op, held_args, held_kwargs)
     if is_work and _gpu.fault:
         _gpu.fault(op, out)
-    if name == "copy_" or (name.endswith("_") and torch.Tag.inplace_view not in op.tags):
+    if name == "copy_" or (_is_in_place(name) and torch.Tag.inplace_view not in op.tags):
         return None if out is None else args[0]
     if not ends_there:
         return out
@@ -127,6 +127,10 @@ def _dispatch(op, args, kwargs):
     if out is None or not there or op.is_view:
         return out
     return return_and_correct_aliasing(op, args, kwargs, out)
+
+
+def _is_in_place(name):
+    return name.endswith("_") and not name.endswith("__")
 
 
 def _compute(op, args, kwargs):
@@ -159,7 +163,7 @@ def _refuse_mixed_devices(op, args, tensors, there):
     elif name == "copy_" or name.startswith("new_"):
         is_mixed = False
     else:
-        is_mixed = there and (here or (name.endswith("_") and type(args[0]) is torch.Tensor))
+        is_mixed = there and (here or (_is_in_place(name) and type(args[0]) is torch.Tensor))
     if is_mixed or (there and op.namespace == "mkldnn"):
         raise RuntimeError(f"Expected all tensors to be on the same device ({op} at {_line()})")
 

@@ -111,7 +111,7 @@ def test_a_saved_model_gives_the_same_and_knows_what_it_studied(
 def test_the_review_follows_a_nucleus_into_its_cell(taught, deep, labelled_image):
     comparison = Comparison(taught, deep)
     with detecting(deep.network) as detector:
-        ((_, changes),) = comparison.detect(detector, labelled_image.cached_slide)
+        ((_, changes),) = comparison.detect(detector, labelled_image.cached_slide, to_show=True)
         totals = count_transitions(detector, comparison, [labelled_image.cached_slide]).totals()
     cells = changes[changes.after == deep.channel_of("cell")]
     assert (cells.before != BACKGROUND).sum() >= 2
@@ -120,7 +120,7 @@ def test_the_review_follows_a_nucleus_into_its_cell(taught, deep, labelled_image
     assert totals[Kind.SAME] > 3 * (totals[Kind.MOVED] + totals[Kind.GAINED])
 
 
-def test_only_objects_that_are_not_found_call_for_a_deep_step(model, labelled_image, clicks, patch):
+def test_only_objects_that_are_not_found_call_for_a_deep_step(model, clicks, patch):
     def advice(pixels, labels):
         image = LabelledImage(CachedSlide(open_slide(pixels, 0.5)), labels)
         return describe_labels(detector, [image], warn=False).class_for_a_deep_step
@@ -129,7 +129,10 @@ def test_only_objects_that_are_not_found_call_for_a_deep_step(model, labelled_im
     with detecting(model.network) as detector:
         assert advice(np.full_like(patch, 200), nuclei) == "lymphocyte"
         assert advice(patch, nuclei) is None
-        assert advice(patch, [*labelled_image.labels] * 2) is None
+        assert (
+            advice(patch, [n._replace(outline=shapely.Point(n[:2]).buffer(20)) for n in nuclei])
+            is None
+        )
 
 
 def test_it_can_be_cancelled_and_refuses_what_it_cannot_do(model, labelled_image):
@@ -156,7 +159,7 @@ def test_the_same_labels_give_the_same_model_however_slow_the_machine(model, pat
         return ending.learn(
             model,
             patch,
-            [(*clicks[0][:2], "stromal")],
+            [(*clicks[0][:2], "inflammatory")],
             mpp=0.5,
             deep=True,
             minutes=0.02,
@@ -177,7 +180,7 @@ def test_a_harmful_step_is_pulled_back_or_declined(model, patch, clicks, monkeyp
     finish, brief = Student.finish, Method(updates=4, batch=1, learning_rate=1e-6)
     monkeypatch.setattr(Student, "finish", damage)
     images = [
-        LabelledImage(CachedSlide(open_slide(patch, 0.5)), [Label(*clicks[0][:2], "stromal")])
+        LabelledImage(CachedSlide(open_slide(patch, 0.5)), [Label(*clicks[0][:2], "inflammatory")])
     ]
     with detecting(model.network, "cpu") as detector:
         monkeypatch.setattr(step, "_SHARES", (1.0,))

@@ -68,7 +68,7 @@ def refined(model, pixels, xy, radius):
     return radii.numpy(), survivors(xy, radii, quality).tolist()
 
 
-def test_it_finds_an_edge_joins_two_pieces_and_rejects_nothing(model):
+def test_it_finds_an_edge_joins_two_pieces_and_rejects_a_blank(model):
     y, x = np.indices((64, 96)) + 0.5
     is_inside = np.hypot((x - 30) / 10, (y - 32) / 6) < 1
     pixels = np.where(is_inside[..., None], (90, 50, 140), (230, 170, 205))

@@ -37,7 +37,7 @@ pytestmark = pytest.mark.skipif(available_devices() != ["cpu"], reason="There is
 
 _LISTED = Path(__file__).with_name("gpu_operators.txt").read_text().splitlines()
 OPERATORS = {line for line in _LISTED if line and not line.startswith("#")}
-STEM = (40, 3, 4, 4)
+STEM = (40, 3, 6, 6)
 """The shape of the first convolution's weights, and of no other tensor."""
 
 

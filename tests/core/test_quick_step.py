@@ -333,7 +333,8 @@ def test_labels_over_the_limit_do_not_count_against_their_class(
     rows = tissue.some("inflammatory", 2000)
     taught = tissue.teach(two_class_model, {"lymphocyte": rows}, [everywhere("lymphocyte")])
     later = tissue.teach(taught, {"stromal": tissue.some("epithelial", 1)})
-    for model in (taught, later):
+    other = tissue.teach(taught, {"odd": tissue.some("epithelial", 20)}, [everywhere("odd")])
+    for model in (taught, later, other):
         assert (tissue.calls(model)[rows] == "lymphocyte").mean() > 0.9
 
 

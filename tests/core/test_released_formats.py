@@ -33,7 +33,7 @@ from napari_ending.core.project.database import Database
 from napari_ending.core.project.project import Project
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.runtime.devices import Device
-from tests.helpers import agreement
+from tests.helpers import agreement, near_pairs
 
 FORMAT_1 = Path(__file__).parent.parent / "fixtures" / "format-1"
 
@@ -233,5 +233,6 @@ def test_labels_whose_images_are_gone_move_too(released, patch):
         moved = move_to_bundled_network(detector, old, [])
         with pytest.raises(ending.EndingError, match="not on an earlier version"):
             move_to_bundled_network(detector, ending.load_model(FORMAT_1 / "model.ending"), [])
-    before, after = (ending.predict(m, patch, mpp=0.5).counts for m in (old, moved))
-    assert after["lymphocyte"] == pytest.approx(before["lymphocyte"], rel=0.3)
+    before, after = (ending.predict(m, patch, mpp=0.5) for m in (old, moved))
+    now, were = (found.xy[found.classes == "lymphocyte"] for found in (after, before))
+    assert len(near_pairs(now, were, 4)[0]) > max(0.85 * len(now), 0.4 * len(were))

@@ -90,12 +90,14 @@ class Memory(Located):
         _, first = np.unique(itself, return_index=True)
         return replace(rest, channel=channel[itself])[first]
 
-    def ruled_out_of(self, channel: int) -> NDArray[np.bool_]:
+    def ruled_out_of(self, channel: int, has_surplus: bool) -> NDArray[np.bool_]:
         """Whether each row lies where every nucleus of that class has a label."""
         inside = np.zeros(len(self), bool)
         for region in self.regions:
             if region.channel == channel:
                 own = self.image == region.image
+                if has_surplus:  # Another region's sample may hold nuclei whose labels are gone.
+                    own &= (self.source != Source.REGION) | (self.label_id == region.id)
                 inside[own] |= Region(FULLY_LABELLED, region.shape).holds(self.xy[own])
         return inside
 
@@ -128,7 +130,13 @@ class Memory(Located):
         return Memory.joined([labelled[is_kept], tissue, in_regions])
 
     @property
+    def classes_with_surplus_labels(self) -> set[int]:
+        """The channels that may have had more labels than are kept."""
+        counts = Counter(self.channel[self.is_label].tolist())
+        return {channel for channel, count in counts.items() if count >= LABELS_PER_CLASS}
+
+    @property
     def images_with_surplus_labels(self) -> set[int]:
-        """Those with a fully labelled region whose class may have more labels than are kept."""
-        counts = Counter(self.labelled.channel.tolist())
-        return {r.image for r in self.regions if counts[r.channel] >= LABELS_PER_CLASS}
+        """Those with a region that is fully labelled for such a class."""
+        surplus = self.classes_with_surplus_labels
+        return {region.image for region in self.regions if region.channel in surplus}

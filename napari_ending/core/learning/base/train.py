@@ -54,7 +54,8 @@ def train(
     start = load_model(recipe.start) if recipe.start else None
     folders = [read_folder(folder, recipe, device, progress) for folder in recipe.folders]
     has_outlines = any(example.drawn for examples in folders for example in examples)
-    config = recipe.network.model_copy(update={"mask_head": has_outlines})
+    stated = recipe.network.model_dump(exclude_unset=True) | {"mask_head": has_outlines}
+    config = (start.network.config if start else recipe.network).model_copy(update=stated)
     recipe = recipe.model_copy(update={"network": config})
     with device.in_use(), torch.random.fork_rng(devices=[]):
         network = _train_network(
