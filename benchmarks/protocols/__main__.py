@@ -15,6 +15,7 @@ from napari_ending.core.learning.deep.step import deep_step
 TABLES = [
     (HELD_OUT, ["2-1"], [INSEG, *runs.READINGS]),
     (CONSEP, ["1-1", "2-1"], [INSEG, JOINT, ENDING_M, FINE_TUNING]),
+    (CONSEP, ["1-1"], [runs.UNCHECKED]),
     (MONUSAC, ["1-1", "2-1", "2-2", "3-1"], [INSEG, JOINT, ENDING_M, FINE_TUNING]),
     (MONUSAC, ["3-1"], [*runs.DISTILLATIONS, *runs.OMISSIONS]),
 ]

@@ -20,7 +20,7 @@ from napari_ending.core.learning.quick.step import quick_step
 _FINE_TUNING_UPDATES = 250
 
 JOINT, FINE_TUNING, ENDING_M = "joint training", "fine-tuning", "ENDING-M"
-INSEG = "InSeg"
+INSEG, UNCHECKED = "InSeg", "unchecked"
 READINGS = {
     "distillation as coded": lambda: {"distillation": losses.as_coded},
     "second seed": lambda: {"seed": 1},
@@ -38,7 +38,7 @@ OMISSIONS = {
     "no local POD": lambda: {"pod_weight": 0},
     "no weight fusion": lambda: {"fusion": lambda old, new: 1},
 }
-_SETTINGS = {INSEG: dict} | READINGS | DISTILLATIONS | OMISSIONS
+_SETTINGS = {INSEG: dict, UNCHECKED: dict} | READINGS | DISTILLATIONS | OMISSIONS
 
 
 def run(split, protocol, method, disjoint=False):

@@ -41,7 +41,8 @@ TAUGHT, UNSEEN = (
     [(50, 50), (160, 60), (265, 50), (60, 190), (165, 200), (270, 170)],
     [(70, 180), (230, 170)],
 )
-SHORT = Method(updates=100, batch=4)
+SHORT = Method(updates=100, batch=4, most_harm=0.1)
+"""So brief a step is rough, and would be pulled back before it had learnt anything."""
 
 
 def with_cells(tissue, centres):

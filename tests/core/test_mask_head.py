@@ -82,12 +82,12 @@ def test_it_finds_an_edge_joins_two_pieces_and_rejects_a_blank(model):
     assert left != right and not empty
 
 
-def test_it_changes_outlines_and_no_prototype(model, patch):
+def test_it_changes_outlines_and_no_prototype(model, nest):
     plain = copy.deepcopy(model.network)
     plain.mask_head, plain.fingerprint = None, "without a mask head"
     with detecting(model.network, "cpu") as sharp, detecting(plain, "cpu") as rough:
         ((_, after),), ((_, before),) = (
-            detector.detect(CachedSlide(open_slide(patch, 0.5))) for detector in (sharp, rough)
+            detector.detect(CachedSlide(open_slide(nest, 0.5))) for detector in (sharp, rough)
         )
     kept = before[(before.xy[:, None] == after.xy).all(2).any(1)]
     assert len(before) > len(after) == len(kept) > 0.8 * len(before)

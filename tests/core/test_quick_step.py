@@ -55,8 +55,10 @@ def test_a_class_taught_from_a_few_crops_leaves_other_tissue_alone(model, tissue
         for x, y in tissue.found.xy[smallest].astype(int).tolist()
     ]
     with detecting(model.network, "cpu") as detector:
-        taken = tissue.calls(quick_step(model, describe_labels(detector, images))) == "tiny"
-    assert taken[smallest].any()
+        features = describe_labels(detector, images)
+    taught = quick_step(model, features)
+    assert (taught.heads.classify(features.labelled).channel == taught.channel_of("tiny")).all()
+    taken = tissue.calls(taught) == "tiny"
     assert taken[np.isin(tissue.names, ["epithelial", "stromal"])].mean() < 0.02
 
 
@@ -334,7 +336,11 @@ def test_labels_over_the_limit_do_not_count_against_their_class(
     taught = tissue.teach(two_class_model, {"lymphocyte": rows}, [everywhere("lymphocyte")])
     later = tissue.teach(taught, {"stromal": tissue.some("epithelial", 1)})
     other = tissue.teach(taught, {"odd": tissue.some("epithelial", 20)}, [everywhere("odd")])
-    for model in (taught, later, other):
+    # A correction leaves fewer than the limit, though as many as ever have been forgotten.
+    corrected = tissue.teach(taught, {"stromal": rows[:20]})
+    again = tissue.teach(corrected, {"stromal": tissue.some("epithelial", 1)})
+    assert len(corrected.memory.labelled) < 320
+    for model in (taught, later, other, again):
         assert (tissue.calls(model)[rows] == "lymphocyte").mean() > 0.9
 
 

@@ -5,7 +5,6 @@ tissue from inside and outside those. Heads are fitted to the memory and the ref
 So a model can be extended without its slides, and a label's influence ends when its entry goes.
 """
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -36,6 +35,8 @@ class CompleteRegion(NamedTuple):
     """The `Slide.key` of its image."""
     channel: int
     shape: shapely.Geometry
+    lost_labels: bool = False
+    """Whether some of the class's labels were over the limit, and are no longer remembered."""
 
 
 @dataclass(frozen=True)
@@ -90,13 +91,13 @@ class Memory(Located):
         _, first = np.unique(itself, return_index=True)
         return replace(rest, channel=channel[itself])[first]
 
-    def ruled_out_of(self, channel: int, has_surplus: bool) -> NDArray[np.bool_]:
+    def ruled_out_of(self, channel: int) -> NDArray[np.bool_]:
         """Whether each row lies where every nucleus of that class has a label."""
         inside = np.zeros(len(self), bool)
         for region in self.regions:
             if region.channel == channel:
                 own = self.image == region.image
-                if has_surplus:  # Another region's sample may hold nuclei whose labels are gone.
+                if region.lost_labels:  # Another region's sample may hold the nuclei of those.
                     own &= (self.source != Source.REGION) | (self.label_id == region.id)
                 inside[own] |= Region(FULLY_LABELLED, region.shape).holds(self.xy[own])
         return inside
@@ -127,16 +128,12 @@ class Memory(Located):
         rest = rest[same_nucleus(rest, labelled[~is_kept]) < 0]
         in_regions = lowest_ranked(rest[rest.source == Source.REGION], REGION_SAMPLE)
         tissue = lowest_ranked(rest.tissue, TISSUE_SAMPLE)
-        return Memory.joined([labelled[is_kept], tissue, in_regions])
+        cut_down = set(labelled.channel[~is_kept].tolist())
+        regions = tuple(
+            r._replace(lost_labels=True) if r.channel in cut_down else r for r in self.regions
+        )
+        return replace(Memory.joined([labelled[is_kept], tissue, in_regions]), regions=regions)
 
     @property
-    def classes_with_surplus_labels(self) -> set[int]:
-        """The channels that may have had more labels than are kept."""
-        counts = Counter(self.channel[self.is_label].tolist())
-        return {channel for channel, count in counts.items() if count >= LABELS_PER_CLASS}
-
-    @property
-    def images_with_surplus_labels(self) -> set[int]:
-        """Those with a region that is fully labelled for such a class."""
-        surplus = self.classes_with_surplus_labels
-        return {region.image for region in self.regions if region.channel in surplus}
+    def images_with_lost_labels(self) -> set[int]:
+        return {region.image for region in self.regions if region.lost_labels}

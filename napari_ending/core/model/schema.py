@@ -43,6 +43,7 @@ class StoredRegion(BaseModel):
     image: int
     channel: int
     wkb: str
+    lost_labels: bool = False
 
 
 class Header(BaseModel):
@@ -58,7 +59,13 @@ class Header(BaseModel):
     @classmethod
     def of(cls, model: Model) -> "Header":
         regions = tuple(
-            StoredRegion(id=r.id, image=r.image, channel=r.channel, wkb=r.shape.wkb_hex)
+            StoredRegion(
+                id=r.id,
+                image=r.image,
+                channel=r.channel,
+                wkb=r.shape.wkb_hex,
+                lost_labels=r.lost_labels,
+            )
             for r in model.memory.regions
         )
         return cls(
@@ -106,7 +113,8 @@ def assemble_model(header: Header, network: Network, tensors: Tensors) -> Model:
     if heads.channels != FIRST_CLASS + len(header.classes):
         raise ValueError("its heads do not match its classes")
     regions = tuple(
-        CompleteRegion(r.id, r.image, r.channel, shapely.from_wkb(r.wkb)) for r in header.regions
+        CompleteRegion(r.id, r.image, r.channel, shapely.from_wkb(r.wkb), r.lost_labels)
+        for r in header.regions
     )
     return Model(
         network=network,

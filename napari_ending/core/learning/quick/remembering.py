@@ -27,7 +27,7 @@ def remembered(memory: Memory, features: LabelFeatures, classes: Sequence[Nucleu
     renewed = {*new.label_id.tolist(), *(one.region.id for one in features.regions)} - {0}
     memory = memory.without(renewed)
     # A fresh sample of these would hold labelled nuclei whose labels are no longer known.
-    not_resampled = memory.images_with_surplus_labels
+    not_resampled = memory.images_with_lost_labels
     is_replaced = memory.is_label & (same_nucleus(memory, features.labelled) >= 0)
     memory = Memory.joined([memory[~is_replaced], _last_on_each_nucleus(new, features.labelled)])
 

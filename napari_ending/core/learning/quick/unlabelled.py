@@ -53,10 +53,7 @@ class Samples:
 
     def __init__(self, heads: Heads, model: Model) -> None:
         tissue, bank = model.memory.sampled, heads.inputs(model.reference.bank)
-        surplus = model.memory.classes_with_surplus_labels
-        ruled_out = np.stack(
-            [tissue.ruled_out_of(c, c in surplus) for c in range(heads.channels)], 1
-        )
+        ruled_out = np.stack([tissue.ruled_out_of(c) for c in range(heads.channels)], 1)
         # What the base heads cannot name is of no old class, and may be of the one being taught.
         is_named = heads.classify(bank).channel != UNSEEN
         self._all = Unlabelled(
