@@ -148,14 +148,16 @@ def test_a_taught_mask_head_is_saved_repeatable_and_follows_its_class(
     assert not learn(model, with_cells(patch, TAUGHT), cells[:4])[1].class_masks
 
 
-def test_a_few_odd_outlines_do_not_spoil_the_rest_of_their_class(model, patch, patch_nuclei):
-    own = patch_nuclei[patch_nuclei.classes == "inflammatory"][::8][:5]
-    shapes = shapely.buffer(shapely.polygons(own.outlines), 2)
-    labels = [Label(*xy, "inflammatory", outline=s) for xy, s in zip(own.xy, shapes, strict=True)]
+def test_a_few_large_outlines_do_not_spoil_the_rest_of_their_class(model, patch, patch_nuclei):
+    own = patch_nuclei[patch_nuclei.classes == "epithelial"]
+    own = own[np.argsort(-own.areas_um2)[:5]]
+    shapes = shapely.buffer(shapely.polygons(own.outlines), 4)
+    assert np.median(shapely.area(shapes)) / 4 > outlines.WHOLE_CELL_UM2
+    labels = [Label(*xy, "epithelial", outline=s) for xy, s in zip(own.xy, shapes, strict=True)]
     before, after = (ending.predict(m, patch, mpp=0.5) for m in learn(model, patch, labels))
     assert agreement(before, after) == 1
-    ratio = (after.areas_um2 / before.areas_um2)[after.classes == "inflammatory"]
-    assert np.median(ratio) == pytest.approx(1, abs=0.08) and (ratio != 1).all()
+    ratio = (after.areas_um2 / before.areas_um2)[after.classes == "epithelial"]
+    assert np.median(ratio) == pytest.approx(1, abs=0.08) and (ratio != 1).any()
 
 
 def test_a_deleted_outline_leaves_no_trace_in_a_project(model, patch, cells, tmp_path):

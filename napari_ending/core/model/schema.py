@@ -112,6 +112,8 @@ def assemble_model(header: Header, network: Network, tensors: Tensors) -> Model:
     heads = Heads(**{name: tensors[f"heads.{name}"] for name in _HEADS})
     if heads.channels != FIRST_CLASS + len(header.classes):
         raise ValueError("its heads do not match its classes")
+    if any(record.channel >= heads.channels for record in header.class_masks):
+        raise ValueError("it has a mask head for a class that it lacks")
     regions = tuple(
         CompleteRegion(r.id, r.image, r.channel, shapely.from_wkb(r.wkb), r.lost_labels)
         for r in header.regions

@@ -69,7 +69,9 @@ def examples_for(
     chosen = [drawn[row] for row in chance.some_of(len(drawn), _MOST_OUTLINES)]
     area_um2 = float(np.median([one.shape.area * one.image.slide.mpp**2 for one in drawn]))
     radius_px = min((area_um2 / np.pi) ** 0.5 / model.network.config.mpp, MAX_RADIUS_PX)
-    least = _WHOLE_CELL_START * radius_px if area_um2 > WHOLE_CELL_UM2 else 0.0
+    # A base class is of nuclei, however large the few that were redrawn.
+    is_whole_cell = area_um2 > WHOLE_CELL_UM2 and channel not in model.heads.first_channel
+    least = _WHOLE_CELL_START * radius_px if is_whole_cell else 0.0
 
     blocks, parts, weights = list[Block](), list[OutlinePairs](), list[Tensor]()
 
