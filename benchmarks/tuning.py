@@ -59,7 +59,9 @@ def one_draw(settings, seed):
         results = scoring.predictions(refitted(taught), user.images)
         figures[f"{task} F1"] = scoring.f1_on_hidden(user, results, rename, name)
     taught, crops = refitted(taught_mitosis(seed)), load("mitosis/fold_a")[1::2]
-    calls = map(scoring.calls_of_true_nuclei, crops, scoring.predictions(taught, crops))
+    calls = map(
+        scoring.calls_of_true_nuclei, crops, scoring.predictions(taught, crops), strict=True
+    )
     figures["mitosis recall"] = fmean(call[0] == "mitosis" for call in calls)
     figures["taken by mitosis"] = share_called(taught, load("brca/val"))
     return figures

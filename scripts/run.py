@@ -7,7 +7,7 @@
                                     the tests of the core and the command line, in `.venv-lowest`,
                                     with the lowest version that is declared for each dependency
 
-It needs only Python 3.11 or newer. On Debian and Ubuntu it also installs, with apt, any missing
+It needs only Python 3.14 or newer. On Debian and Ubuntu it also installs, with apt, any missing
 libraries that Qt and OpenGL need. Tests on Linux run on a virtual screen. On Windows with an
 NVIDIA driver it installs a CUDA build of torch.
 """
@@ -23,6 +23,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
+OLDEST_PYTHON = (3, 14)
 EXTRAS = {"demo": "qt", "test": "test,lint", "gpu": "test,lint", "lowest": "test"}
 QT_PACKAGES = [
     *("fonts-dejavu-core", "libdbus-1-3", "libegl1", "libfontconfig1", "libgl1", "libgl1-mesa-dri"),
@@ -89,7 +90,7 @@ def install_project(folder: Path, extras: str, pins: list[str]) -> Path:
 
 def main() -> None:
     task, *arguments = sys.argv[1:] or [""]
-    if task not in EXTRAS or sys.version_info < (3, 11):
+    if task not in EXTRAS or sys.version_info < OLDEST_PYTHON:
         sys.exit(__doc__)
     if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
         sys.exit(

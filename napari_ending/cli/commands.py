@@ -221,7 +221,7 @@ def info(
     typer.echo("\n".join(lines))
 
 
-def _announced(choice: str) -> "Device":
+def _announced(choice: str) -> Device:
     from napari_ending.core.inference.device_choice import choose_device
 
     device = choose_device(choice, warn=False)

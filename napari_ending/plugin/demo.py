@@ -10,7 +10,7 @@ from napari_ending.plugin.widgets.parts import Panel, plain_label
 _CLASS = "lymphocyte"
 
 
-def start_demo(widget: EndingWidget) -> "Invitation":
+def start_demo(widget: EndingWidget) -> Invitation:
     app = widget.app
     app.opened.new_project(remove_class(load_model(), "inflammatory"))
     app.labelling.add_class(_CLASS)

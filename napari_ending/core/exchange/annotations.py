@@ -71,7 +71,7 @@ class Annotations:
             shape = visible if visible.area else shape
         self.add_mark(Mark(*centre_of(shape), name, predicted=predicted, outline=shape))
 
-    def extend(self, other: "Annotations") -> None:
+    def extend(self, other: Annotations) -> None:
         self.marks += other.marks
         self.regions += other.regions
         self.skipped += other.skipped

@@ -35,7 +35,7 @@ class LabelledImage(NamedTuple):
     def slide(self) -> Slide:
         return self.cached_slide.slide
 
-    def completed(self, names: Iterable[str] = ()) -> "LabelledImage":
+    def completed(self, names: Iterable[str] = ()) -> LabelledImage:
         """The same, with the whole image marked as fully labelled for these classes."""
         whole = Region(FULLY_LABELLED, shapely.box(0, 0, *self.slide.size), frozenset(names))
         return self._replace(fully_labelled=[*self.fully_labelled, whole])

@@ -123,7 +123,7 @@ def _write_count_table(path: Path, summaries: Iterable[Summary]) -> None:
 def _read_record(path: Path) -> Summary | None:
     try:
         return Summary.model_validate_json(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

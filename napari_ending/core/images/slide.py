@@ -25,10 +25,10 @@ class Box(NamedTuple):
     right: int
     bottom: int
 
-    def grown(self, margin: int) -> "Box":
+    def grown(self, margin: int) -> Box:
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
-    def within(self, width: int, height: int) -> "Box":
+    def within(self, width: int, height: int) -> Box:
         return Box(
             max(self.left, 0), max(self.top, 0), min(self.right, width), min(self.bottom, height)
         )
@@ -82,7 +82,7 @@ class Slide:
             raise PixelSizeNeeded(f"{self.name} does not record a believable pixel size.")
         return self.pixel_size.mpp
 
-    def with_mpp(self, mpp: float | None) -> "Slide":
+    def with_mpp(self, mpp: float | None) -> Slide:
         return self if mpp is None else replace(self, pixel_size=PixelSize(mpp))
 
     def size_at(self, shrink: float) -> tuple[int, int]:

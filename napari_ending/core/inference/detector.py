@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -25,12 +24,9 @@ from napari_ending.core.runtime.devices import Device, upload
 from napari_ending.core.runtime.progress import Progress, silent, track
 from napari_ending.core.runtime.threads import ahead, in_parallel
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 
 @contextmanager
-def detecting(network: Network, device: str | Device = "auto") -> Iterator["Detector"]:
+def detecting(network: Network, device: str | Device = "auto") -> Iterator[Detector]:
     """A detector that holds GPU memory only until the block ends."""
     detector = Detector(network, choose_device(device))
     with detector.device.in_use():
@@ -50,7 +46,7 @@ class Detector:
     def grid(self, slide: Slide) -> Grid:
         return Grid(slide, self.network.config.mpp, SHARPNESS if self.network.mask_head else 1)
 
-    def sibling(self, network: Network) -> AbstractContextManager["Detector"]:
+    def sibling(self, network: Network) -> AbstractContextManager[Detector]:
         """A detector for `network` on the same device: this one, if the network is the same."""
         same = network.fingerprint == self.network.fingerprint
         return nullcontext(self) if same else detecting(network, self.device)
@@ -88,7 +84,7 @@ class Detector:
         piece = Piece(grid, window, *grid.read(window), own=None)
         return self.device.attempt(partial(self._run_batch, [piece], local))[0]
 
-    def pipeline(
+    def pipeline[T, R](
         self, read: Callable[[T], tuple[R, list[Piece]]], items: Iterable[T], readers: int = 8
     ) -> Iterator[tuple[R, list[Candidates]]]:
         """Keeps a GPU fed. For each item in order: what `read` gave, and its pieces' candidates.

@@ -76,7 +76,7 @@ def _trial(gpu: torch.device) -> Verdict:
     def agreement(dtype: torch.dtype) -> float:
         with GPU_LOCK:
             found = _describe_sample(gpu, dtype)
-        return min(map(_agreement, expected, found))
+        return min(map(_agreement, expected, found, strict=True))
 
     with suppress(Exception):  # Some cards are wrong only in float16.
         if agreement(torch.float16) >= _AGREEMENT:

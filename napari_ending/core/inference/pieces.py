@@ -1,7 +1,7 @@
 """The pixels that the network reads at one time, and how many of them make a batch."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from napari_ending.core.images.slide import Block, Box
 from napari_ending.core.images.tiling import TILE_PX, Grid, Tile
 from napari_ending.core.network.prototypes import Described
 from napari_ending.core.nuclei.candidates import Candidates
-
-T = TypeVar("T")
 
 _GLASS = Block(np.empty(0, np.uint8), (0, 0), (1, 1))
 _BATCH_PX = 10 * TILE_PX**2
@@ -51,7 +49,7 @@ def read_piece(grid: Grid, tile: Tile) -> Piece:
     return Piece(grid, window, rgb, sharp, own)
 
 
-def in_batches(items: Iterable[tuple[T, list[Piece]]]) -> Iterator[list[tuple[T, list[Piece]]]]:
+def in_batches[T](items: Iterable[tuple[T, list[Piece]]]) -> Iterator[list[tuple[T, list[Piece]]]]:
     """Runs of items whose pieces together fill a batch."""
     batch, pixels = [], 0
     for about, pieces in items:

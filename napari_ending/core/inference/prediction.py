@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +21,6 @@ from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any, nucl
 from napari_ending.core.nuclei.outlines import rays_of
 from napari_ending.core.nuclei.regions import Region, in_any, tiles_for
 from napari_ending.core.runtime.progress import Progress, silent
-
-Table = TypeVar("Table", Candidates, Nuclei)
 
 
 def stream_nuclei(
@@ -45,7 +42,7 @@ def stream_nuclei(
         wanted = calls.channel != BACKGROUND
         return nuclei[wanted & in_any(regions, found.xy) if regions else wanted]
 
-    def outlined(nuclei: Table, channel: NDArray[np.uint8]) -> Table:
+    def outlined[Table: (Candidates, Nuclei)](nuclei: Table, channel: NDArray[np.uint8]) -> Table:
         return replace(nuclei, radii=class_outlines(model, slide, nuclei, channel))
 
     # Reversed, so that of two labels on one nucleus the later is kept.

@@ -29,10 +29,10 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def __getitem__(self, rows: Any) -> "Inputs":
+    def __getitem__(self, rows: Any) -> Inputs:
         return Inputs(self.vectors[rows], self.look[rows], self.base_scores[rows])
 
-    def __add__(self, other: "Inputs") -> "Inputs":
+    def __add__(self, other: Inputs) -> Inputs:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Inputs(*map(torch.cat, pairs))
 

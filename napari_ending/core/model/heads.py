@@ -71,7 +71,7 @@ class Heads:
     """(anchors, channels + taught heads)."""
 
     @classmethod
-    def untaught(cls, first: Tensor, first_channel: Tensor, channels: int) -> "Heads":
+    def untaught(cls, first: Tensor, first_channel: Tensor, channels: int) -> Heads:
         nothing, no_heads = torch.empty(0), torch.empty(0, dtype=torch.long)
         return cls(
             first=first,
@@ -108,7 +108,7 @@ class Heads:
             parts += [self.anchors, self.pushes]
         return [part.numpy() for part in parts]
 
-    def without_taught(self, channel: int) -> "Heads":
+    def without_taught(self, channel: int) -> Heads:
         """Less the taught heads of that channel, so that their nuclei go to whatever is next."""
         kept = self.taught_channel != channel
         return replace(

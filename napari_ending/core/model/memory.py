@@ -57,7 +57,7 @@ class Memory(Located):
         source: ArrayLike,
         channel: ArrayLike = UNKNOWN,
         label_id: ArrayLike = 0,
-    ) -> "Memory":
+    ) -> Memory:
         return cls(
             **vars(found),
             source=np.full(len(found), source, np.uint8),
@@ -66,7 +66,7 @@ class Memory(Located):
         )
 
     @classmethod
-    def empty(cls, width: int) -> "Memory":
+    def empty(cls, width: int) -> Memory:
         return cls.of(Located.none(width), Source.TISSUE)
 
     @property
@@ -74,15 +74,15 @@ class Memory(Located):
         return self.channel != UNKNOWN
 
     @property
-    def labelled(self) -> "Memory":
+    def labelled(self) -> Memory:
         return self[self.is_label]
 
     @property
-    def tissue(self) -> "Memory":
+    def tissue(self) -> Memory:
         return self[self.source == Source.TISSUE]
 
     @property
-    def sampled(self) -> "Memory":
+    def sampled(self) -> Memory:
         """Each sampled nucleus once, with the channel of its label if it has one."""
         rest, labelled = self[~self.is_label], self.labelled
         itself, under_label = same_nucleus(rest, rest), same_nucleus(labelled, rest)
@@ -102,19 +102,19 @@ class Memory(Located):
                 inside[own] |= Region(FULLY_LABELLED, region.shape).holds(self.xy[own])
         return inside
 
-    def without(self, ids: Collection[int]) -> "Memory":
+    def without(self, ids: Collection[int]) -> Memory:
         """Less these labels and regions."""
         regions = tuple(region for region in self.regions if region.id not in ids)
         return replace(self[~np.isin(self.label_id, list(ids))], regions=regions)
 
-    def with_tissue(self, fresh: "Memory", images: Collection[int]) -> "Memory":
+    def with_tissue(self, fresh: Memory, images: Collection[int]) -> Memory:
         """A fresh sample of `images` replaces their earlier tissue, and most of the rest."""
         earlier = self.tissue[~np.isin(self.tissue.image, list(images))]
         earlier = lowest_ranked(earlier, max(_EARLIER_TISSUE, TISSUE_SAMPLE - len(fresh)))
         fresh = lowest_ranked(fresh, TISSUE_SAMPLE - len(earlier))
         return Memory.joined([self[self.source != Source.TISSUE], earlier, fresh])
 
-    def within_limits(self) -> "Memory":
+    def within_limits(self) -> Memory:
         """Sampled down, and in an order that does not depend on how it was put together."""
         labelled = lowest_ranked(self.labelled, len(self))
         # Over the limit, imported labels give way before those made one at a time.

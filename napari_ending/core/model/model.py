@@ -93,6 +93,6 @@ class Model:
             known = ", ".join(self.class_names)
             raise EndingError(f'The model has no class "{name}". It has {known}.') from None
 
-    def after(self, step: Step, **changes: Any) -> "Model":
+    def after(self, step: Step, **changes: Any) -> Model:
         step = step.model_copy(update={"parent": self.id})
         return replace(self, lineage=(*self.lineage, step), **changes)

@@ -25,7 +25,7 @@ class Reference(Columns):
     held_out: NDArray[np.bool_]
 
     @cached_property
-    def bank(self) -> "Reference":
+    def bank(self) -> Reference:
         return self[~self.held_out]
 
     @cached_property

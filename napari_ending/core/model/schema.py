@@ -57,7 +57,7 @@ class Header(BaseModel):
     class_masks: tuple[MaskRecord, ...] = ()
 
     @classmethod
-    def of(cls, model: Model) -> "Header":
+    def of(cls, model: Model) -> Header:
         regions = tuple(
             StoredRegion(
                 id=r.id,

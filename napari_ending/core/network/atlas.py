@@ -25,7 +25,7 @@ class Atlas(NamedTuple):
     """(images, 3): where each starts in `values`, its width and its height."""
 
     @classmethod
-    def of(cls, planes: Sequence[NDArray[np.int32]]) -> "Atlas":
+    def of(cls, planes: Sequence[NDArray[np.int32]]) -> Atlas:
         starts = np.cumsum([0, *(plane.size for plane in planes)])
         layout = [(start, *plane.shape[::-1]) for start, plane in zip(starts, planes, strict=False)]
         flat = [plane.ravel() for plane in planes]
@@ -34,10 +34,10 @@ class Atlas(NamedTuple):
         return cls(torch.from_numpy(values), torch.tensor(layout, dtype=index_type))
 
     @classmethod
-    def of_colours(cls, images: Sequence[Pixels]) -> "Atlas":
+    def of_colours(cls, images: Sequence[Pixels]) -> Atlas:
         return cls.of([cv2.cvtColor(i, cv2.COLOR_RGB2RGBA).view(np.int32)[..., 0] for i in images])
 
-    def to(self, device: torch.device) -> "Atlas":
+    def to(self, device: torch.device) -> Atlas:
         return Atlas(upload(self.values, device), upload(self.layout, device))
 
     def holds(self, image: Tensor, x: Tensor, y: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class Sites(NamedTuple):
     zoom: Tensor
     """(n, 2): the image's pixels to one of the network's."""
 
-    def rows(self, which: Tensor | slice) -> "Sites":
+    def rows(self, which: Tensor | slice) -> Sites:
         return Sites(*(field[which] for field in self))
 
     def along_rays(self, distances: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -22,7 +22,7 @@ class Masks(NamedTuple):
     """(masks, points), each row summing to one."""
 
     @classmethod
-    def evenly(cls, image: Tensor, xy: Tensor) -> "Masks":
+    def evenly(cls, image: Tensor, xy: Tensor) -> Masks:
         return cls(image, xy, torch.full_like(xy[..., 0], 1 / xy.shape[1]))
 
 

@@ -83,12 +83,12 @@ class Network(nn.Module):
         tensors = (tensor.numpy() for _, tensor in sorted(self.state_dict().items()))
         return digest_of([self.config.identity, *tensors])
 
-    def freeze(self) -> "Network":
+    def freeze(self) -> Network:
         """Round to the half precision of a model file, so that saving changes no result."""
         self.cpu().half().float().eval().requires_grad_(False)
         return self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def for_classes(self, classes: int) -> "Network":
+    def for_classes(self, classes: int) -> Network:
         """A copy that can be trained, with a fresh last layer in its dense head."""
         copy = Network(self.config, classes)
         copy.load_state_dict(self.state_dict() | copy.dense_head[-1].state_dict(prefix=CLASSIFIER))

@@ -4,16 +4,14 @@ Principal components keep the few-click accuracy of the full vector at 40% of it
 and a slide's cache holds one prototype for every nucleus.
 """
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-T = TypeVar("T")
 
-
-class Parts(NamedTuple, Generic[T]):
+class Parts[T](NamedTuple):
     """The three sources of a prototype."""
 
     p_out: T

@@ -30,7 +30,7 @@ class ProposalMaps(NamedTuple):
     """(batch, 2, rows, columns) x and y from a cell to its nucleus's centre, in input pixels."""
 
     @classmethod
-    def split(cls, maps: Tensor) -> "ProposalMaps":
+    def split(cls, maps: Tensor) -> ProposalMaps:
         return cls(*maps.float().split([1, 1, 2], 1))
 
 

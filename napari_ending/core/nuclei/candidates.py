@@ -36,7 +36,7 @@ class Candidates(Columns):
     """(n, width): the mean prototype of each one's neighbourhood, times `CONTEXT_SCALE`."""
 
     @classmethod
-    def none(cls, width: int) -> "Candidates":
+    def none(cls, width: int) -> Candidates:
         vectors = np.empty((0, width), np.float16)
         return cls(
             np.empty((0, 2)), np.empty((0, RAYS), np.float16), vectors, vectors.astype(np.int8)
@@ -51,12 +51,12 @@ class Located(Candidates):
     """The `Slide.key` of each one's image."""
 
     @staticmethod
-    def on(image: int, found: Candidates) -> "Located":
+    def on(image: int, found: Candidates) -> Located:
         keys = np.full(len(found), image, np.int64)
         return Located(found.xy, found.radii, found.prototypes, found.context, keys)
 
     @classmethod
-    def none(cls, width: int) -> "Located":
+    def none(cls, width: int) -> Located:
         return Located.on(0, Candidates.none(width))
 
 

@@ -1,7 +1,6 @@
 """Where nuclei are: on which image, and at what position. That holds on any device and network."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,11 +24,8 @@ class Places(Columns):
     """(n, 2), in full-resolution pixels."""
 
     @classmethod
-    def none(cls) -> "Places":
+    def none(cls) -> Places:
         return cls(np.empty(0, np.int64), np.empty((0, 2)))
-
-
-Table = TypeVar("Table", bound=Located)
 
 
 def same_nucleus(places: Places | Located, nuclei: Located) -> Indices:
@@ -42,7 +38,7 @@ def same_nucleus(places: Places | Located, nuclei: Located) -> Indices:
     return rows
 
 
-def lowest_ranked(table: Table, count: int) -> Table:
+def lowest_ranked[Table: Located](table: Table, count: int) -> Table:
     """A fair sample, whose members and order do not depend on the order that they came in."""
     column, row = (table.xy // _RANK_GRID_PX).astype(np.int64).T
     ranks = random_ranks(table.image, row, column)

@@ -35,9 +35,7 @@ class Region:
     def is_fully_labelled(self) -> bool:
         return class_key(self.name) == FULLY_LABELLED
 
-    def or_complete_for(
-        self, labelled: Iterable[str], base_classes: Iterable[str] = ()
-    ) -> "Region":
+    def or_complete_for(self, labelled: Iterable[str], base_classes: Iterable[str] = ()) -> Region:
         """A fully labelled region that names no classes takes those that are being taught.
 
         A few corrections do not make a base class fully labelled, so it has to be named.

@@ -6,14 +6,11 @@ import threading
 from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import safetensors.numpy
 
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.runtime.files import replacing
-
-T = TypeVar("T")
 
 LIMIT_BYTES = 4 * 10**9
 
@@ -42,7 +39,7 @@ class PrototypeCache:
     def size_bytes(self) -> int:
         return self._files.total
 
-    def of(self, stamp: str) -> "_ImageCache":
+    def of(self, stamp: str) -> _ImageCache:
         """The entries of one image. `stamp` must change whenever its pixels or scale do."""
         return _ImageCache(self, stamp)
 
@@ -56,7 +53,7 @@ class PrototypeCache:
         if found is None and on_disk:
             try:
                 found = Candidates(**safetensors.numpy.load((self._folder / key).read_bytes()))
-            except (OSError, TypeError, safetensors.SafetensorError):
+            except OSError, TypeError, safetensors.SafetensorError:
                 return None
             self._hold(key, found)
         return found
@@ -102,7 +99,7 @@ class _ImageCache:
         self._cache.put(self._prefix + key, found)
 
 
-class _Budget(Generic[T]):
+class _Budget[T]:
     """Entries with sizes, oldest use first, whose total stays within a limit."""
 
     def __init__(self, limit: int) -> None:

@@ -47,7 +47,7 @@ class ImageEntry:
         return (self.path or Path()).parent / Path(self.name).name
 
     @classmethod
-    def of_file(cls, path: Path) -> "ImageEntry":
+    def of_file(cls, path: Path) -> ImageEntry:
         return cls(path.name, image_digest(path), path.absolute())
 
 

@@ -27,7 +27,7 @@ class Edit(NamedTuple):
     added: Sequence[int]
     deleted: Sequence[int]
 
-    def inverse(self) -> "Edit":
+    def inverse(self) -> Edit:
         return Edit(self.deleted, self.added)
 
 

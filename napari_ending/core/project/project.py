@@ -35,7 +35,7 @@ class Change(NamedTuple):
     added_regions: Sequence[Region] = ()
     removed_regions: Sequence[Region] = ()
 
-    def inverse(self) -> "Change":
+    def inverse(self) -> Change:
         return Change(self.labels.inverse(), self.removed_regions, self.added_regions)
 
 
@@ -184,7 +184,7 @@ class Project:
                 learnt, parent.number, Status.UNREVIEWED, parent.redirects, snapshot.labels_digest
             )
 
-    def copy_to(self, folder: Path) -> "Project":
+    def copy_to(self, folder: Path) -> Project:
         """A copy, opened. It takes the cache with it."""
         _check_vacant(folder)
         entries = self.images.all()

@@ -52,7 +52,7 @@ class Changes(Columns):
     """The earlier model's outline, which a deep step or taught outlines may have changed."""
 
     @classmethod
-    def none(cls) -> "Changes":
+    def none(cls) -> Changes:
         found, calls = Candidates.none(0), np.empty(0, np.uint8)
         return cls(found.xy, found.radii, calls, calls, found.xy, found.radii)
 

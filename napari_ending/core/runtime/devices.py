@@ -6,14 +6,13 @@ import traceback
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from napari_ending.core.runtime.errors import first_line
 
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 CPU = torch.device("cpu")
@@ -74,7 +73,7 @@ class Device:
         return self.torch == CPU and bool(features.get("avx512_bf16"))
 
     @property
-    def inference_dtype(self) -> "torch.dtype":
+    def inference_dtype(self) -> torch.dtype:
         """For feature maps. Every GPU has float16, which is closer to float32 than bfloat16 is."""
         if self.is_gpu:
             return torch.float16 if self.float16 else torch.float32
@@ -86,7 +85,7 @@ class Device:
             return nullcontext()
         return torch.autocast(self.torch.type, torch.bfloat16)
 
-    def attempt(self, work: Callable[[int], T], batch: int = 1, kind: Hashable = None) -> T:
+    def attempt[T](self, work: Callable[[int], T], batch: int = 1, kind: Hashable = None) -> T:
         """Call `work(batch)`. If a GPU fails, halve the batch; at one, move to the CPU.
 
         Running out of memory has many wordings, so every error is treated alike. One that is no

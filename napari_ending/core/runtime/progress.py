@@ -5,9 +5,6 @@ An operation calls its `Progress` between pieces of work. To cancel, the callbac
 """
 
 from collections.abc import Callable, Collection, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 Progress = Callable[[str, float], None]
 """Called with what is being done and the fraction of it that is finished."""
@@ -26,7 +23,7 @@ def part(progress: Progress, index: int, count: int) -> Progress:
     return lambda activity, fraction: progress(activity, (index + fraction) / count)
 
 
-def track(items: Collection[T], activity: str, progress: Progress) -> Iterator[T]:
+def track[T](items: Collection[T], activity: str, progress: Progress) -> Iterator[T]:
     for done, item in enumerate(items):
         progress(activity, done / len(items))
         yield item

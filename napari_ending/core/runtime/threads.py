@@ -5,23 +5,19 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _WORKERS = 2
 _NAME = "napari-ending worker"
 
 
-def ahead(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R, None, None]:
+def ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
     """Like `map`, on that many threads. Chained, the stages of a pipeline all run at once."""
     return _map_on(ThreadPoolExecutor(threads, "napari-ending stage"), work, items, threads + 1)
 
 
-def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Like `map`, with two items at once, each on half the cores. Within such work, it is `map`.
 
     Much of a tile's work is serial, so this is faster than giving every core to one tile. More
@@ -43,9 +39,9 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         torch.set_num_threads(cores)
 
 
-def _map_on(
+def _map_on[T, R](
     pool: ThreadPoolExecutor, work: Callable[[T], R], items: Iterable[T], lead: int
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     try:
         futures = (pool.submit(work, item) for item in items)
         started = deque(itertools.islice(futures, lead))

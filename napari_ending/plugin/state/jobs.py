@@ -1,7 +1,7 @@
 """All background work: its lanes, its device, and the one task that the user waits for."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from psygnal import Signal
 
@@ -11,8 +11,6 @@ from napari_ending.core.network.network import Network
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress
 from napari_ending.plugin.state.lanes import Lane, Post
-
-T = TypeVar("T")
 
 
 class Jobs:
@@ -38,7 +36,7 @@ class Jobs:
         self._lanes.append(Lane(self.post, self._on_error))
         return self._lanes[-1]
 
-    def with_detector(self, work: Callable[[Detector, Progress], T]) -> Callable[[Progress], T]:
+    def with_detector[T](self, work: Callable[[Detector, Progress], T]) -> Callable[[Progress], T]:
         """A job for a lane, run with the present model's network on the present device."""
         detector = self._present_detector()
 
@@ -48,7 +46,7 @@ class Jobs:
 
         return job
 
-    def streaming(
+    def streaming[T](
         self, work: Callable[[Detector, Progress], Iterable[T]]
     ) -> Callable[[Progress], Iterator[T]]:
         detector = self._present_detector()
@@ -59,7 +57,7 @@ class Jobs:
 
         return job
 
-    def start(self, work: Callable[[Progress], T], done: Callable[[T], Any]) -> None:
+    def start[T](self, work: Callable[[Progress], T], done: Callable[[T], Any]) -> None:
         self.require_free()
         self.task.run(work, done)
 

@@ -9,13 +9,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from psygnal import Signal
 
 from napari_ending.core.runtime.progress import Cancelled, Progress
 
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 Post = Callable[[Callable[[], Any]], None]
@@ -45,10 +44,10 @@ class Lane:
         (then, before), (now, after) = self._history[0], self._history[-1]
         return (1 - after) * (now - then) / (after - before) if after > before else None
 
-    def run(self, work: Callable[[Progress], T], done: Callable[[T], Any]) -> None:
+    def run[T](self, work: Callable[[Progress], T], done: Callable[[T], Any]) -> None:
         self.stream(lambda progress: [work(progress)], done)
 
-    def stream(
+    def stream[T](
         self,
         work: Callable[[Progress], Iterable[T]],
         each: Callable[[T], Any],

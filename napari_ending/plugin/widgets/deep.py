@@ -109,6 +109,6 @@ class LossPlot(QWidget):
             corner = Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignRight
             painter.drawText(frame, corner, f"Loss {loss[0]:.2f} → {loss[-1]:.2f} ")
             painter.setPen(QPen(QColor("#1f8fff"), 2))
-            points = map(QPointF, done * frame.width(), height * frame.height())
+            points = map(QPointF, done * frame.width(), height * frame.height(), strict=True)
             painter.drawPolyline(QPolygonF(list(points)))
         painter.end()

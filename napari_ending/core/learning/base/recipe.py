@@ -2,7 +2,6 @@
 
 import tomllib
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -14,9 +13,6 @@ class _Section(BaseModel):
     """A table of a recipe, in which an unknown key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-S = TypeVar("S", bound=_Section)
 
 
 class Folder(_Section):
@@ -77,6 +73,6 @@ def read_recipe(path: Path) -> Recipe:
     return _anchored(recipe, path.parent).model_copy(update={"folders": folders})
 
 
-def _anchored(section: S, root: Path) -> S:
+def _anchored[S: _Section](section: S, root: Path) -> S:
     paths = {name: root / value for name, value in section if isinstance(value, Path)}
     return section.model_copy(update=paths)

@@ -130,6 +130,8 @@ def _carried(heads: Heads, sample: _Sample) -> Heads:
         offsets = F.pad(inputs @ row[:, None], (1, 0))
         return fit_softmax(inputs, targets, torch.ones(len(inputs)), offsets, [1], _HEAD_RIDGE)[1]
 
-    changes = torch.stack([*map(change, heads.first_summed, truth.T[heads.first_channel])])
+    changes = torch.stack(
+        [*map(change, heads.first_summed, truth.T[heads.first_channel], strict=True)]
+    )
     first = heads.first + spread_clusters(changes, heads.clusters)
     return Heads.untaught(first, heads.first_channel, heads.channels)

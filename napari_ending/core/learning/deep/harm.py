@@ -40,7 +40,7 @@ class Declined(EndingError):
     """A deep step that would harm an old class, however far it was pulled back."""
 
     @classmethod
-    def because_of(cls, harm: Harm) -> "Declined":
+    def because_of(cls, harm: Harm) -> Declined:
         return cls(
             f'The deep step was declined: it would cost "{harm.name}" {harm.loss:.2f} of its F1 on '
             f"{harm.where}. Nothing has changed. Label some nuclei of that class and try again, "

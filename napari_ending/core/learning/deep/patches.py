@@ -223,7 +223,7 @@ class _Painter:
         """Those that lie in the patch's own square."""
         shrink = self._grid.shrink
         columns = np.broadcast_arrays(channel, *self._local(xy).T, np.divide(area, shrink**2))
-        anchors = map(Anchor, *(column.tolist() for column in columns))
+        anchors = map(Anchor, *(column.tolist() for column in columns), strict=True)
         inside = (square_at(x, y) == self._square for x, y in (xy / shrink).tolist())
         return list(itertools.compress(anchors, inside))
 

@@ -36,7 +36,7 @@ class Plan(NamedTuple):
     is_transplanted: Tensor
     """Whether its outlined cells are to be moved into its host."""
 
-    def first(self, count: int) -> "Plan":
+    def first(self, count: int) -> Plan:
         rows = slice(count)
         cuts, hosts = self.cuts.rows(rows), self.hosts.rows(rows)
         return Plan(cuts, hosts, self.is_restained[rows], self.is_transplanted[rows])

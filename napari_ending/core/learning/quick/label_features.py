@@ -67,7 +67,7 @@ class LabelFeatures:
                 return name
         return None
 
-    def checked(self) -> "LabelFeatures":
+    def checked(self) -> LabelFeatures:
         if not self.labels:
             raise EndingError("There are no labelled nuclei to learn from.")
         return self

@@ -58,7 +58,7 @@ class Settings:
     margin: float = 2.0
     """The lead, in logits, that it gives a label's own class."""
 
-    def for_tissue(self, count: int) -> "Settings":
+    def for_tissue(self, count: int) -> Settings:
         """These settings, for a tissue sample of `count` nuclei."""
         scarcity = max(1 - count / self.enough_tissue, 0)
 

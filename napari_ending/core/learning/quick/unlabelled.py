@@ -25,7 +25,7 @@ class Unlabelled(NamedTuple):
     labelled_images: int
     """How many images have labels of any class. They share a part of the tissue sample."""
 
-    def as_if_alone(self, images: Tensor) -> "Unlabelled":
+    def as_if_alone(self, images: Tensor) -> Unlabelled:
         """Resampled so that one class's `images` have the share that they would without the others.
 
         Otherwise labels of another class, on other images, would make this one look rarer.
@@ -39,7 +39,7 @@ class Unlabelled(NamedTuple):
         rows = torch.searchsorted(copies.cumsum(0), torch.arange(count) + 0.5)
         return self.select(rows.clamp(max=count - 1), slice(None))
 
-    def select(self, in_tissue: Tensor, in_bank: Tensor | slice) -> "Unlabelled":
+    def select(self, in_tissue: Tensor, in_bank: Tensor | slice) -> Unlabelled:
         return self._replace(
             tissue=self.tissue[in_tissue],
             ruled_out=self.ruled_out[in_tissue],

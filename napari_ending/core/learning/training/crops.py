@@ -22,7 +22,7 @@ class Cuts(NamedTuple):
     warp: Tensor
     """(n, 2, 2): from a step in the crop to a step in the image."""
 
-    def rows(self, which: Tensor | slice) -> "Cuts":
+    def rows(self, which: Tensor | slice) -> Cuts:
         return Cuts(*(field[which] for field in self))
 
 
@@ -47,7 +47,7 @@ class LabelledTissue(NamedTuple):
     complete: Tensor
 
     @classmethod
-    def of(cls, examples: Sequence[Example]) -> "LabelledTissue":
+    def of(cls, examples: Sequence[Example]) -> LabelledTissue:
         ids, count = [], 0
         for example in examples:
             own = example.ids.numpy()
@@ -61,7 +61,7 @@ class LabelledTissue(NamedTuple):
             torch.tensor([example.complete for example in examples]),
         )
 
-    def to(self, device: torch.device) -> "LabelledTissue":
+    def to(self, device: torch.device) -> LabelledTissue:
         return LabelledTissue(*(field.to(device) for field in self))  # type: ignore[arg-type]
 
     def cut(self, cuts: Cuts, side: int) -> Crops:

@@ -32,11 +32,11 @@ class OutlinePairs(NamedTuple):
     true_area: Tensor
     """0 where there is no nucleus. It includes what the rays cannot reach."""
 
-    def rows(self, which: Tensor) -> "OutlinePairs":
+    def rows(self, which: Tensor) -> OutlinePairs:
         return OutlinePairs(self.sites.rows(which), *(field[which] for field in self[1:]))
 
     @classmethod
-    def joined(cls, parts: list["OutlinePairs"]) -> "OutlinePairs":
+    def joined(cls, parts: list[OutlinePairs]) -> OutlinePairs:
         sites, *others = zip(*parts, strict=True)
         return cls(Sites(*map(torch.cat, zip(*sites, strict=True))), *map(torch.cat, others))
 

@@ -2,14 +2,12 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from napari_ending.core.runtime.devices import CPU, Device
-
-T = TypeVar("T")
 
 _COPY_EVERY = 50
 """Updates. A failure undoes fewer than this many."""
@@ -30,7 +28,7 @@ class Mirror:
         position = {parameter: index for index, parameter in enumerate(module.parameters())}
         self._groups = [[position[p] for p in group["params"]] for group in optimiser.param_groups]
 
-    def attempt(self, work: Callable[[int], T], batch: int) -> T:
+    def attempt[T](self, work: Callable[[int], T], batch: int) -> T:
         """As `Device.attempt`, with the module on the device. A second try starts from the copy."""
 
         def guarded(size: int) -> T:

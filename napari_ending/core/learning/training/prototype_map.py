@@ -1,7 +1,6 @@
 """From one network's prototypes to another's, for nuclei whose pixels are no longer at hand."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,8 +13,6 @@ from napari_ending.core.model.reference import Reference
 from napari_ending.core.nuclei.candidates import Candidates, as_context
 from napari_ending.core.nuclei.matching import Indices, pair_up
 from napari_ending.core.nuclei.outlines import are_alike, areas
-
-Table = TypeVar("Table", Memory, Reference)
 
 _RIDGE = 0.3
 
@@ -34,7 +31,7 @@ def fit_map(old: NDArray[np.float16], new: NDArray[np.float16]) -> Tensor:
     return torch.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ outputs + ridge)
 
 
-def mapped(nuclei: Table, forward: Tensor) -> Table:
+def mapped[Table: (Memory, Reference)](nuclei: Table, forward: Tensor) -> Table:
     prototypes, context = (half @ forward for half in with_context(nuclei).chunk(2, 1))
     length = prototypes.norm(dim=1, keepdim=True)
     return replace(

@@ -47,7 +47,7 @@ class Marked(NamedTuple):
     side: int
 
     @classmethod
-    def of(cls, ids: Tensor) -> "Marked":
+    def of(cls, ids: Tensor) -> Marked:
         """`ids` is (crops, side, side)."""
         side, flat = ids.shape[-1], ids.flatten()
         pixels = (flat > 0).nonzero()[:, 0]
