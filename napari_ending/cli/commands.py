@@ -29,7 +29,8 @@ Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")
 OutputFolder = Annotated[Path, Option("--output", "-o", help="The folder for the results.")]
 OutputModel = Annotated[Path, Option("--output", "-o", help="The .ending file to write.")]
 ModelFile = Annotated[Path | None, Option(help="An .ending file.", show_default="bundled model")]
-Mpp = Annotated[float | None, Option(help="Pixel size in µm. It overrides what the files record.")]
+Mpp = Annotated[float | None, Option(help="Pixel size in µm, for images that record none.")]
+ForcedMpp = Annotated[float | None, Option(help="Pixel size in µm, whatever the files record.")]
 DeviceName = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 
 _LABELS_HELP = "A folder of NAME.csv (x, y, class), NAME.geojson or NAME.xml files."
@@ -52,6 +53,7 @@ def predict(
     output: OutputFolder,
     model: ModelFile = None,
     mpp: Mpp = None,
+    force_mpp: ForcedMpp = None,
     device: DeviceName = "auto",
     masks: Annotated[bool, Option("--masks", help="Write instance maps for slides too.")] = False,
     regions: Annotated[
@@ -64,8 +66,9 @@ def predict(
         from napari_ending.core.images.paths import find_images
 
         paths = find_images(images)
-        if mpp is not None:
-            PixelSize(mpp)
+        for size in (mpp, force_mpp):
+            if size is not None:
+                PixelSize(size)
         from napari_ending.core.batch import predict_batch
         from napari_ending.core.nuclei.class_tree import describe_counts
 
@@ -74,6 +77,7 @@ def predict(
             paths,
             output,
             mpp=mpp,
+            force_mpp=force_mpp,
             device=device if scheduler else _announced(device),
             masks=masks,
             regions=regions,
@@ -98,6 +102,7 @@ def learn(
     output: OutputModel,
     model: ModelFile = None,
     mpp: Mpp = None,
+    force_mpp: ForcedMpp = None,
     device: DeviceName = "auto",
     deep: Annotated[
         bool, Option("--deep", help="Train the whole network, to find what it misses.")
@@ -128,6 +133,7 @@ def learn(
             minutes=DEFAULT_MINUTES if minutes is None else minutes,
             fully_labelled=fully_labelled,
             mpp=mpp,
+            force_mpp=force_mpp,
             device=_announced(device),
             progress=progress,
         )
@@ -147,6 +153,7 @@ def review(
     before: ModelFile = None,
     labels: Annotated[Path | None, Option(help=_LABELS_HELP)] = None,
     mpp: Mpp = None,
+    force_mpp: ForcedMpp = None,
     device: DeviceName = "auto",
 ) -> None:
     """Report what changed between two models and, given labels, what was forgotten."""
@@ -158,6 +165,7 @@ def review(
             output,
             labels=labels,
             mpp=mpp,
+            force_mpp=force_mpp,
             device=_announced(device),
             progress=progress,
         )

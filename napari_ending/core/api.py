@@ -30,6 +30,7 @@ def predict(
     image: ImageLike,
     *,
     mpp: float | None = None,
+    force_mpp: float | None = None,
     device: str | Device = "auto",
     progress: Progress = silent,
 ) -> Nuclei:
@@ -38,7 +39,8 @@ def predict(
     Args:
         model: From `load_model`, `learn` or `train`.
         image: A file, or a (rows, columns, RGB) array.
-        mpp: The pixel size in µm. It overrides the file's, and is needed where there is none.
+        mpp: The pixel size in µm of an image that records none.
+        force_mpp: A pixel size in µm that overrides the file's own.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         progress: Called with a description and a fraction. Raise `Cancelled` in it to stop.
 
@@ -46,7 +48,7 @@ def predict(
         >>> nuclei = predict(load_model(), "tile.png", mpp=0.25)
         >>> nuclei.counts["epithelial"]
     """
-    cached_slide = CachedSlide(open_slide(image, mpp), keeps=False)
+    cached_slide = CachedSlide(open_slide(image, mpp, force_mpp), keeps=False)
     with detecting(model.network, device) as detector:
         return Nuclei.joined(list(stream_nuclei(detector, model, cached_slide, progress=progress)))
 
@@ -60,6 +62,7 @@ def learn(
     minutes: float = DEFAULT_MINUTES,
     fully_labelled: bool = False,
     mpp: float | None = None,
+    force_mpp: float | None = None,
     device: str | Device = "auto",
     progress: Progress = silent,
 ) -> Model:
@@ -73,7 +76,8 @@ def learn(
         deep: Train the whole network, to find objects that it misses.
         minutes: Roughly how long a deep step takes on a CPU. It chooses the number of updates.
         fully_labelled: In each image with labels, every nucleus of a class being taught has one.
-        mpp: The pixel size in µm. It overrides the file's, and is needed where there is none.
+        mpp: The pixel size in µm of an image that records none.
+        force_mpp: A pixel size in µm that overrides the file's own.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         progress: Called with a description and a fraction. Raise `Cancelled` in it to stop.
 
@@ -82,7 +86,7 @@ def learn(
         >>> taught = learn(load_model(), "tile.png", clicks, mpp=0.25)
     """
     labelled_images = read_labelled_images(
-        images, labels, mpp, progress, fully_labelled, model.base_classes
+        images, labels, mpp, progress, fully_labelled, model.base_classes, force_mpp
     )
     with detecting(model.network, device) as detector:
         if deep:
@@ -100,6 +104,7 @@ def review(
     *,
     labels: str | Path | Clicks | None = None,
     mpp: float | None = None,
+    force_mpp: float | None = None,
     device: str | Device = "auto",
     progress: Progress = silent,
 ) -> Path:
@@ -111,7 +116,8 @@ def review(
         images: As for `learn`.
         folder: Where `report.html` and `report.json` go.
         labels: As for `learn`. With them, the report also scores both models on those nuclei.
-        mpp: The pixel size in µm. It overrides the file's, and is needed where there is none.
+        mpp: The pixel size in µm of an image that records none.
+        force_mpp: A pixel size in µm that overrides the file's own.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         progress: Called with a description and a fraction. Raise `Cancelled` in it to stop.
 
@@ -120,7 +126,7 @@ def review(
     """
     comparison = Comparison(before, after)
     check_writable(Path(folder))
-    labelled_images = read_labelled_images(images, labels, mpp, progress)
+    labelled_images = read_labelled_images(images, labels, mpp, progress, force_mpp=force_mpp)
     with detecting(after.network, device) as detector:
         assessment = assess(detector, comparison, labelled_images, progress=progress)
         # A whole slide's prototypes would not fit in memory, and the rest are needed only once.

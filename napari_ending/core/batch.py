@@ -42,6 +42,7 @@ class Job:
     folder: Path
     name: str
     mpp: float | None
+    force_mpp: float | None
     masks: bool
     region_files: Sequence[Path]
 
@@ -67,6 +68,7 @@ def predict_batch(
     folder: Path,
     *,
     mpp: float | None = None,
+    force_mpp: float | None = None,
     device: str | Device = "auto",
     masks: bool = False,
     regions: Path | None = None,
@@ -77,7 +79,15 @@ def predict_batch(
     check_writable(folder)
     region_files = label_files_for(images, regions) if regions else [[] for _ in images]
     jobs = [
-        Job(image.absolute(), folder.absolute(), name, mpp, masks, [f.absolute() for f in files])
+        Job(
+            image.absolute(),
+            folder.absolute(),
+            name,
+            mpp,
+            force_mpp,
+            masks,
+            [f.absolute() for f in files],
+        )
         for image, name, files in zip(images, distinct_names(images), region_files, strict=True)
     ]
     if scheduler:
@@ -156,7 +166,7 @@ def _predict_to_files(
 
 
 def _open(job: Job, model: Model) -> _Opened:
-    slide = open_slide(job.image, job.mpp)
+    slide = open_slide(job.image, job.mpp, job.force_mpp)
     regions = to_count(read_annotations(job.region_files, slide).regions)
     if job.region_files and not regions:
         raise EndingError(f"{job.region_files[0]} holds no region of tissue.")

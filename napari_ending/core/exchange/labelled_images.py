@@ -59,6 +59,7 @@ def read_labelled_images(
     progress: Progress = silent,
     fully_labelled: bool = False,
     base_classes: Sequence[str] = (),
+    force_mpp: float | None = None,
 ) -> list[LabelledImage]:
     """With `fully_labelled`, each image that has labels is complete for the taught classes."""
     paths = [images] if isinstance(images, str | Path) else images
@@ -68,11 +69,12 @@ def read_labelled_images(
     if labels is None or isinstance(labels, str | Path):
         pairs = list(zip(sources, _label_files(sources, labels), strict=True))
         read = [
-            _read(source, files, mpp) for source, files in track(pairs, "Reading labels", progress)
+            _read(open_slide(source, mpp, force_mpp), files)
+            for source, files in track(pairs, "Reading labels", progress)
         ]
     else:
         clicks = [Label(float(x), float(y), str(name)) for x, y, name in labels]
-        read = [LabelledImage(CachedSlide(open_slide(_only(sources), mpp)), clicks)]
+        read = [LabelledImage(CachedSlide(open_slide(_only(sources), mpp, force_mpp)), clicks)]
 
     names = {label.name for image in read for label in image.labels}
     result = []
@@ -102,8 +104,7 @@ def _only(sources: list[ImageLike]) -> ImageLike:
     return sources[0]
 
 
-def _read(source: ImageLike, files: list[Path], mpp: float | None) -> LabelledImage:
-    slide = open_slide(source, mpp)
+def _read(slide: Slide, files: list[Path]) -> LabelledImage:
     annotations = read_annotations(files, slide)
     complete = [region for region in annotations.regions if region.is_fully_labelled]
     if count := len(annotations.regions) - len(complete):

@@ -13,13 +13,13 @@ ImageLike = str | Path | Slide | Any
 """A file, an open slide, or a (rows, columns, RGB) array."""
 
 
-def open_slide(image: ImageLike, mpp: float | None = None) -> Slide:
-    """`mpp`, in µm per pixel, overrides what the file records."""
+def open_slide(image: ImageLike, mpp: float | None = None, force_mpp: float | None = None) -> Slide:
+    """`mpp` is the pixel size in µm if the file records none. `force_mpp` overrides the file's."""
     if isinstance(image, str | Path):
         image = _open_file(Path(image))
     elif not isinstance(image, Slide):
         image = slide_from_arrays([image], "YXC"[: image.ndim].rjust(image.ndim, "-"), "The image")
-    return image.with_mpp(mpp)
+    return image.with_mpp(mpp, force_mpp)
 
 
 def _open_file(path: Path) -> Slide:

@@ -82,8 +82,11 @@ class Slide:
             raise PixelSizeNeeded(f"{self.name} does not record a believable pixel size.")
         return self.pixel_size.mpp
 
-    def with_mpp(self, mpp: float | None) -> Slide:
-        return self if mpp is None else replace(self, pixel_size=PixelSize(mpp))
+    def with_mpp(self, mpp: float | None = None, force_mpp: float | None = None) -> Slide:
+        """`mpp` serves only if the slide records no pixel size. `force_mpp` overrides any."""
+        given, forced = (None if size is None else PixelSize(size) for size in (mpp, force_mpp))
+        pixel_size = forced or self.pixel_size or given
+        return self if pixel_size is self.pixel_size else replace(self, pixel_size=pixel_size)
 
     def size_at(self, shrink: float) -> tuple[int, int]:
         width, height = self.size

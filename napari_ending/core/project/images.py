@@ -140,7 +140,9 @@ class ImageTable:
             source = entry.path or self._lent[entry.digest]
             if (source, stamp) not in self._slides:
                 self._slides[source, stamp] = open_slide(source)
-            slide = replace(self._slides[source, stamp].with_mpp(entry.mpp), name=entry.name)
+            slide = replace(
+                self._slides[source, stamp].with_mpp(force_mpp=entry.mpp), name=entry.name
+            )
             scale = str(slide.pixel_size and slide.mpp)
             self._open[entry, stamp] = CachedSlide(slide, self._cache.of(digest_of([stamp, scale])))
         return self._open[entry, stamp]

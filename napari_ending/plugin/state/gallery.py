@@ -35,6 +35,9 @@ class QuestionSet:
     questions: list[Question]
     if_empty: str = "There are no such nuclei."
     on_answer: Callable[[Sequence[Question]], None] = field(default=lambda questions: None)
+    """Called with all the questions, after any answer is given or taken back."""
+    is_blind: bool = False
+    """For a check. Answers go only to `on_answer`, and nothing hints at the model's call."""
     refresh: Callable[[], None] | None = None
     """Asks again after a learning step. Without it, the gallery closes then."""
 
@@ -90,7 +93,8 @@ class Gallery:
         """Label the selected question, and move to the next."""
         if self.question_set and name:
             question = self.question_set.questions[self.index]
-            self._labelling.answer(question.image, question.spot, name)
+            if not self.question_set.is_blind:
+                self._labelling.answer(question.image, question.spot, name)
             question.answer = name
             self.question_set.on_answer(self.question_set.questions)
             self.select(self.index + 1)
@@ -104,7 +108,7 @@ class Gallery:
 
     def follow_undo(self) -> None:
         """Clear the answers whose labels are gone, and go back to the last of them."""
-        if not self.question_set:
+        if not self.question_set or self.question_set.is_blind:
             return
         answered = [
             (index, question)

@@ -52,7 +52,7 @@ def _read_example(
     table = folder.path / "labels" / f"{stem(path)}.csv"
     if not outlines.exists() and not table.exists():
         raise EndingError(f"{path} has no labels: neither {outlines} nor {table} exists.")
-    slide = open_slide(path, folder.mpp)
+    slide = open_slide(path, force_mpp=folder.mpp)
     shrink = recipe.network.mpp / folder.mpp
     width, height = slide.size_at(shrink)
     grid, drawn = _pixel_centres(slide, shrink), None
