@@ -139,7 +139,8 @@ def test_the_pixel_size_is_read_with_its_source_and_can_be_overridden(
     write(tmp_path / name, patch)
     assert open_slide(tmp_path / name).mpp == pytest.approx(0.5)
     assert source in open_slide(tmp_path / name).pixel_size.source
-    assert open_slide(tmp_path / name, 0.3).mpp == 0.3
+    assert open_slide(tmp_path / name, force_mpp=0.3).mpp == 0.3
+    assert open_slide(tmp_path / name, mpp=0.3).mpp == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("dpi", [25.4, 72, 96, 300])

@@ -25,7 +25,10 @@ def holds_no_work(folder: Path) -> bool:
     tests = ["EXISTS (SELECT 1 FROM labels)", "EXISTS (SELECT 1 FROM regions)"]
     query = f"SELECT {' OR '.join(tests)} OR (SELECT COUNT(*) FROM versions) > 1"
     address = f"{(folder / FILE_NAME).as_uri()}?mode=ro"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(address, 0, uri=True)) as connection:
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(address, timeout=0, uri=True)) as connection,
+    ):
         return not connection.execute(query).fetchone()[0]
     return False
 
