@@ -14,6 +14,10 @@ _SAMPLE_SIDE = 96
 _SAMPLE_GRID = 5
 
 
+class DamagedPixels(EndingError):
+    """Some of the pixels asked for cannot be decoded. The rest of the image may be sound."""
+
+
 class Level:
     """A lazy (rows, columns, 3) uint8 array, in which transparency reads as white glass."""
 
@@ -45,7 +49,7 @@ class Level:
         try:
             block = np.asarray(self.stored[tuple(wanted.get(axis, 0) for axis in self._axes)])
         except Exception as error:  # Each codec raises its own kind.
-            raise EndingError(f"Part of {self._name} is damaged: {error}") from error
+            raise DamagedPixels(f"Part of {self._name} is damaged: {error}") from error
         kept = [axis for axis in self._axes if axis in wanted]
         return block.transpose([kept.index(axis) for axis in "YXC"])
 

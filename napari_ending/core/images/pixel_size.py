@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from napari_ending.core.runtime.errors import EndingError
 
@@ -41,13 +42,27 @@ class PixelSize:
         return f"{self.mpp:.4g} µm/px, {self.source}"
 
 
-def recorded_pixel_size(x: float, y: float, unit: str, source: str) -> PixelSize | None:
-    """A size from a file's header, unless it is implausible or the pixels are not square."""
-    scale = _MICROMETRES.get(unit.lower(), math.nan)
-    mpp = (x + y) / 2 * scale
-    if _plausible(mpp) and math.isclose(x, y, rel_tol=0.02):
-        return PixelSize(round(mpp, 6), f"from {source}")
-    return None
+class Calibration(NamedTuple):
+    """A pixel's width and height in µm as a file's header has them, believable or not."""
+
+    x: float
+    y: float
+    source: str
+
+    @classmethod
+    def of(cls, x: float, y: float, unit: str, source: str) -> Calibration | None:
+        """None unless both are lengths, in a known unit."""
+        scale = _MICROMETRES.get(unit.lower(), math.nan)
+        x, y = x * scale, y * scale
+        return cls(x, y, source) if 0 < x < math.inf and 0 < y < math.inf else None
+
+    @property
+    def pixel_size(self) -> PixelSize | None:
+        """None if it is implausible, or the pixels are not square."""
+        mpp = (self.x + self.y) / 2
+        if _plausible(mpp) and math.isclose(self.x, self.y, rel_tol=0.02):
+            return PixelSize(round(mpp, 6), f"from {self.source}")
+        return None
 
 
 def _plausible(mpp: float) -> bool:

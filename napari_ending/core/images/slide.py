@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from napari_ending.core.images.level import Level, Pixels
-from napari_ending.core.images.pixel_size import PixelSize, PixelSizeNeeded
+from napari_ending.core.images.pixel_size import Calibration, PixelSize, PixelSizeNeeded
 from napari_ending.core.runtime.digests import number_of
 from napari_ending.core.runtime.errors import EndingError
 
@@ -70,6 +70,10 @@ class Slide:
     path: Path | None = None
     scanned_origin: tuple[int, int] = (0, 0)
     """The corner of the scanned area, from which QuPath measures its coordinates."""
+    calibration: Calibration | None = None
+    """The file's own figure for each axis. QuPath uses it, whatever `pixel_size` is."""
+    orientation: int = 1
+    """The EXIF or TIFF tag, 1 to 8. Unless it is 1, other programs may show the pixels turned."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -119,7 +123,7 @@ class Slide:
 
 
 def slide_from_arrays(
-    arrays: Sequence[Any], axes: str, name: str, pixel_size: PixelSize | None = None
+    arrays: Sequence[Any], axes: str, name: str, calibration: Calibration | None = None
 ) -> Slide:
     """Wrap pyramid levels that slice like NumPy arrays, refusing what is not a colour H&E image.
 
@@ -149,7 +153,7 @@ def slide_from_arrays(
     rgb = sample[:, :3].round().clip(0, 255).astype(np.uint8)
     key = number_of([str((sizes["X"], sizes["Y"])), rgb])
     levels = tuple(Level(array, axes, name, white) for array in arrays)
-    return Slide(name, levels, key, pixel_size)
+    return Slide(name, levels, key, calibration and calibration.pixel_size, calibration=calibration)
 
 
 def _check_colours(sample: np.ndarray, name: str) -> None:

@@ -9,7 +9,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from napari_ending.core.images.opening import open_slide
-from napari_ending.core.images.pixel_size import recorded_pixel_size
+from napari_ending.core.images.pixel_size import Calibration
 from napari_ending.core.images.slide import slide_from_arrays
 from napari_ending.core.project.images import ImageEntry, ImageTable
 from napari_ending.core.runtime.errors import EndingError
@@ -76,11 +76,12 @@ def _identify(layer: Image, images: ImageTable) -> ImageEntry:
     """By its file, if that holds the layer's picture; otherwise by the pixels themselves."""
     arrays = list(layer.data) if layer.multiscale else [layer.data]
     y, x = layer.scale
-    size = recorded_pixel_size(float(x), float(y), str(layer.units[-1]), "the layer's scale")
+    scale = Calibration.of(float(x), float(y), str(layer.units[-1]), "the layer's scale")
+    size = scale and scale.pixel_size
     if path := layer.metadata.get(PATH_KEY) or layer.source.path:
         with suppress(EndingError):
             slide = open_slide(path)
             if slide.levels[0].shape[:2] == tuple(arrays[0].shape[:2]):
                 mpp = size.mpp if size and not slide.pixel_size else None
                 return replace(ImageEntry.of_file(Path(path)), mpp=mpp)
-    return images.adopt(slide_from_arrays(arrays, "YXC", layer.name, size))
+    return images.adopt(slide_from_arrays(arrays, "YXC", layer.name, scale))

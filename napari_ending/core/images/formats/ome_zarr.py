@@ -7,7 +7,7 @@ import numpy as np
 import zarr
 
 from napari_ending.core.images.formats.extras import WithoutExtras
-from napari_ending.core.images.pixel_size import recorded_pixel_size
+from napari_ending.core.images.pixel_size import Calibration
 from napari_ending.core.images.slide import Slide, slide_from_arrays
 from napari_ending.core.runtime.errors import EndingError
 
@@ -32,7 +32,7 @@ def open_ome_zarr(path: Path) -> Slide:
     x, y = axes.index("X"), axes.index("Y")
     # A scale of 1 is what writers put where they do not know it.
     unit = named[x].get("unit", "") if scale[x] != 1 else ""
-    size = recorded_pixel_size(float(scale[x]), float(scale[y]), unit, "the OME metadata")
+    size = Calibration.of(float(scale[x]), float(scale[y]), unit, "the OME metadata")
     levels = [group[dataset["path"]] for dataset in pyramid["datasets"]]
     if "C" in axes and levels[0].shape[axes.index("C")] == 4:
         levels = [WithoutExtras(level, axes) for level in levels]

@@ -1,13 +1,14 @@
 """PNG, JPEG and BMP, and TIFF in colours other than RGB, read whole by Pillow."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from napari_ending.core.images.formats.whole import WholeImage
-from napari_ending.core.images.pixel_size import recorded_pixel_size
+from napari_ending.core.images.pixel_size import Calibration
 from napari_ending.core.images.slide import Slide, slide_from_arrays
 from napari_ending.core.runtime.errors import EndingError
 
@@ -19,13 +20,15 @@ def open_picture(path: Path) -> Slide:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             with Image.open(path) as image:
                 x, y = image.info.get("dpi", (0, 0))
+                orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
             pixels = WholeImage(lambda: _decode(path))
     except Image.DecompressionBombError as error:
         raise EndingError(
             f"{path} has too many pixels to read in one piece. Save it as a tiled RGB TIFF."
         ) from error
-    size = recorded_pixel_size(1 / x, 1 / y, "inch", "the file's resolution") if x and y else None
-    return slide_from_arrays([pixels], "YXC"[: len(pixels.shape)], path.name, size)
+    size = Calibration.of(1 / x, 1 / y, "inch", "the file's resolution") if x and y else None
+    slide = slide_from_arrays([pixels], "YXC"[: len(pixels.shape)], path.name, size)
+    return replace(slide, orientation=orientation if orientation in range(1, 9) else 1)
 
 
 def _decode(path: Path) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Plain, ImageJ and OME TIFF, through tifffile. Large ones are read lazily, through zarr."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -11,7 +12,7 @@ import tifffile
 from napari_ending.core.images.formats.extras import Fourth, WithoutExtras, white
 from napari_ending.core.images.formats.picture import open_picture
 from napari_ending.core.images.formats.whole import WholeImage
-from napari_ending.core.images.pixel_size import PixelSize, recorded_pixel_size
+from napari_ending.core.images.pixel_size import Calibration
 from napari_ending.core.images.slide import Slide, slide_from_arrays
 from napari_ending.core.runtime.errors import EndingError
 
@@ -32,6 +33,7 @@ def open_tiff(path: Path) -> Slide:
             return open_picture(path)
         _check_intact(series, path)
         axes, size = _axes(series), _pixel_size(tiff, page)
+        orientation = int(page.tags.valueof("Orientation", 1))
         small = page.imagewidth * page.imagelength <= _READ_WHOLE_PX and len(series.pages) <= 4
     # After the file is closed, so that the lazy stores open it for themselves.
     arrays: list[Any]
@@ -44,7 +46,7 @@ def open_tiff(path: Path) -> Slide:
         arrays = [WithoutExtras(array, axes, fourth) for array in arrays]
     elif page.samplesperpixel == 1 and "C" in axes and series.shape[axes.index("C")] == 4:
         arrays = [WithoutExtras(array, axes) for array in arrays]
-    return slide_from_arrays(arrays, axes, path.name, size)
+    return replace(slide_from_arrays(arrays, axes, path.name, size), orientation=orientation)
 
 
 def _needs_converting(page: Any) -> bool:
@@ -84,7 +86,7 @@ def _axes(series: Any) -> str:
     return "".join("C" if a == colour else a if a in "YX" else "-" for a in series.axes)
 
 
-def _pixel_size(tiff: tifffile.TiffFile, page: Any) -> PixelSize | None:
+def _pixel_size(tiff: tifffile.TiffFile, page: Any) -> Calibration | None:
     if tiff.ome_metadata:
         of_this_size = f"[@SizeX='{page.imagewidth}'][@SizeY='{page.imagelength}']"
         pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels" + of_this_size)
@@ -92,8 +94,8 @@ def _pixel_size(tiff: tifffile.TiffFile, page: Any) -> PixelSize | None:
             x = float(pixels.attrib["PhysicalSizeX"])
             y = float(pixels.get("PhysicalSizeY", x))
             unit = pixels.get("PhysicalSizeXUnit", "µm")
-            return recorded_pixel_size(x, y, unit, "the OME metadata")
+            return Calibration.of(x, y, unit, "the OME metadata")
     x, y = page.resolution
     unit = {2: "inch", 3: "cm", 4: "mm", 5: "um"}.get(page.resolutionunit, "")
     unit = (tiff.imagej_metadata or {}).get("unit", unit)
-    return recorded_pixel_size(1 / x, 1 / y, unit, "the TIFF resolution") if x and y else None
+    return Calibration.of(1 / x, 1 / y, unit, "the TIFF resolution") if x and y else None

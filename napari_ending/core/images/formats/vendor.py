@@ -7,7 +7,7 @@ import numpy as np
 import openslide
 
 from napari_ending.core.images.level import Pixels
-from napari_ending.core.images.pixel_size import recorded_pixel_size
+from napari_ending.core.images.pixel_size import Calibration
 from napari_ending.core.images.slide import Slide, slide_from_arrays
 from napari_ending.core.runtime.errors import EndingError
 
@@ -57,5 +57,5 @@ def open_vendor_slide(path: Path) -> Slide:
     x, y = (float(header.get(f"openslide.mpp-{axis}", 0)) for axis in "xy")
     left, top = (int(header.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
     levels = [_OpenSlideLevel(reader, level) for level in range(reader.slide.level_count)]
-    size = recorded_pixel_size(x, y, "um", "the scanner's header")
+    size = Calibration.of(x, y, "um", "the scanner's header")
     return replace(slide_from_arrays(levels, "YXC", path.name, size), scanned_origin=(left, top))
