@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 import shapely
 from shapely.affinity import translate
-from shapely.geometry import shape
+from shapely.geometry import mapping, shape
 
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.images.slide import Slide
@@ -27,6 +27,7 @@ _NOT_NUCLEI = {"tile", "pathtileobject", "tmacore", "tma_core", "tmacoreobject"}
 _OPENING = '{"type":"FeatureCollection","napari-ending":'
 _LABELS_MEMBER = "napari-ending-labels"
 _COMPLETE_FOR = "completeFor"
+_IGNORED_RGB = (180, 180, 180)
 _FEATURE = (
     '{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[[%s]]]},'
     '"properties":{"objectType":"detection","classification":%s,'
@@ -95,12 +96,17 @@ def is_our_geojson(path: Path) -> bool:
 
 
 class GeoJSONWriter:
-    """Writes nuclei as QuPath detections, a tile at a time."""
+    """Writes regions as named QuPath annotations, then nuclei as detections, a tile at a time."""
 
-    def __init__(self, file: TextIO, slide: Slide, model_id: str) -> None:
+    def __init__(
+        self, file: TextIO, slide: Slide, model_id: str, regions: Sequence[Region] = ()
+    ) -> None:
         self._file, self._origin, self._separator = file, slide.scanned_origin, "\n"
         about = json.dumps({"model": model_id, "mpp": slide.mpp})
         file.write(f'{_OPENING}{about},"features":[')
+        for region in regions:
+            file.write(self._separator + json.dumps(_region_feature(region, self._origin)))
+            self._separator = ",\n"
 
     def write(self, first_id: int, nuclei: Nuclei) -> None:
         if not len(nuclei):
@@ -153,6 +159,19 @@ def labels_as_geojson(
     return orjson.dumps(
         {"type": "FeatureCollection", _LABELS_MEMBER: {"origin": origin}, "features": features}
     )
+
+
+def _region_feature(region: Region, origin: tuple[int, int]) -> dict[str, Any]:
+    properties: dict[str, Any] = {"objectType": "annotation", "name": region.name}
+    if region.is_fully_labelled:
+        properties[_COMPLETE_FOR] = sorted(region.classes)
+    elif region.name.endswith("*"):  # QuPath ignores an area by its class, not by its name.
+        properties["classification"] = {"name": region.name, "color": _IGNORED_RGB}
+    # From 0.6, QuPath fails on a collection, which mending an outline can leave.
+    parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(region.shape)))
+    area = shapely.union_all([part for part in parts if part.area])
+    geometry = shapely.set_precision(shapely.transform(area, lambda xy: xy - origin), 0.01)
+    return {"type": "Feature", "geometry": mapping(geometry), "properties": properties}
 
 
 def _classification(nucleus_class: NucleusClass) -> dict[str, Any]:

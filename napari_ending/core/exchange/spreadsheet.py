@@ -1,8 +1,99 @@
-"""Keeping users' text from being run as a formula when a table is opened."""
+"""Tables as people and spreadsheets save them, and keeping users' text from running as formulas."""
 
+import csv
+import io
 import re
+import unicodedata
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from napari_ending.core.exchange.text import read_text
+from napari_ending.core.runtime.errors import EndingError
 
 _FORMULA = r"'*\s*[=+\-@]"
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN_LINES = 50
+_THOUSANDS = r"(?<=\d)(?:[ '’]|,(?=\d{3}\.)|\.(?=\d{3},))(?=\d{3})"
+"""Separators that cannot be decimal marks, as in 1 234, 1,234.5 and 1.234,5."""
+
+
+class Row(NamedTuple):
+    """A row that is not blank, with a cell for each column of the header."""
+
+    line: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A header and the rows below it. Cells are trimmed, and have no formula guards."""
+
+    path: Path
+    delimiter: str
+    header: list[str]
+    rows: list[Row]
+
+    def column(self, pattern: str) -> int | None:
+        """The position of the one column whose `heading` matches a regular expression."""
+        found = [i for i, cell in enumerate(self.header) if re.fullmatch(pattern, heading(cell))]
+        if len(found) > 1:
+            first, second = (self.header[index] for index in found[:2])
+            raise EndingError(f'{self.path} has the columns "{first}" and "{second}". Keep one.')
+        return found[0] if found else None
+
+    def where(self, row: Row) -> str:
+        return f"{self.path}, line {row.line}"
+
+    def number(self, row: Row, column: int) -> float:
+        """A cell as a finite number, with a decimal point or a decimal comma."""
+        text = unicodedata.normalize("NFKC", row.cells[column]).replace("−", "-").removeprefix("'")
+        # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
+        if self.delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+            raise EndingError(
+                f'{self.where(row)}: the comma in "{text}" may mark decimals or thousands. '
+                "Save numbers with a decimal point and no thousands separator."
+            )
+        plain = re.sub(_THOUSANDS, "", text).replace(",", ".")
+        if not re.fullmatch(r"[+-]?(\d{1,20}\.?\d*|\.\d+)([eE][+-]?0?\d{1,2})?", plain):
+            raise EndingError(
+                f'{self.where(row)}: "{text}", under "{self.header[column]}", is not a number. '
+                "Write it as 1234.5."
+            )
+        return float(plain)
+
+
+def read_table(path: Path, expected: str = r".*[^\W\d].*") -> Table:
+    """Read a table with commas, semicolons or tabs, in any encoding that Excel writes.
+
+    Args:
+        expected: A regular expression for the headings, such as `image|case|group`. The header
+            and the delimiter are those that give most matches, so titles may stand above it.
+    """
+    lines = io.StringIO(read_text(path), newline=None).readlines()
+    try:
+        delimiter, header_index = _find_header(lines, expected)
+        header, *rows = _rows(lines, header_index, delimiter) or [Row(1, [])]
+    except csv.Error as error:
+        raise EndingError(f"{path} cannot be read as a table: {error}.") from error
+
+    width = len(header.cells)
+    # Tables that were pasted one below the other repeat their header.
+    table = Table(path, delimiter, header.cells, [row for row in rows if row.cells != header.cells])
+    for row in table.rows:
+        if any(row.cells[width:]):
+            raise EndingError(
+                f"{table.where(row)} has more values than the header. Quote those with commas."
+            )
+        row.cells[width:] = [""] * (width - len(row.cells))
+    return table
+
+
+def heading(cell: str) -> str:
+    """A column's name in lower-case words: "Centroid_X (µm)" becomes "centroid x um"."""
+    folded = unicodedata.normalize("NFKC", cell).casefold().replace("μ", "u")
+    return " ".join(re.findall(r"[^\W_]+", folded))
 
 
 def to_cell(text: str) -> str:
@@ -10,4 +101,28 @@ def to_cell(text: str) -> str:
 
 
 def from_cell(cell: str) -> str:
-    return cell[1:] if re.match(f"'{_FORMULA}", cell) else cell
+    return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell) else cell
+
+
+def _find_header(lines: list[str], expected: str) -> tuple[str, int]:
+    """The delimiter, and the index of the header's line."""
+    best = (0, _DELIMITERS[0], 0)
+    for index, line in enumerate(islice(lines, _HEADER_WITHIN_LINES)):
+        if re.match(r'"?sep=', line):
+            continue
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            matches = sum(bool(re.fullmatch(expected, heading(cell))) for cell in cells)
+            if matches > best[0]:
+                best = (matches, delimiter, index)
+    return best[1:]
+
+
+def _rows(lines: list[str], start: int, delimiter: str) -> list[Row]:
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    rows, line = [], start + 1
+    for cells in reader:
+        if any(cells := [from_cell(cell.strip()) for cell in cells]):
+            rows.append(Row(line, cells))
+        line = start + reader.line_num + 1
+    return rows
