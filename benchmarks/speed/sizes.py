@@ -89,8 +89,8 @@ def plugin(folder, slide):
     time("click among 50,000 labels", lambda: app.labelling.click(2000, 2000))
     time("learn 50,000 labels", app.learning.learn)
     time("ask", app.asking.questions)
-    time("score", lambda: app.reviewing.want_scores(True))
-    app.reviewing.want_scores(False)
+    time("score", lambda: app.scoring.want_scores(True))
+    app.scoring.want_scores(False)
     time("export", lambda: app.exporting.nuclei(folder / "e", every_image=False))
 
     project = app.opened.project

@@ -16,10 +16,8 @@ from napari_ending.core.learning.quick.step import quick_step
 from napari_ending.core.model.schema import assemble_network, network_tensors
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.places import Places
-from napari_ending.core.review.changes import Changes, Comparison
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.review.scores import class_score, proportion
-from napari_ending.core.review.transitions import Transitions
 from napari_ending.core.runtime.devices import Device
 
 
@@ -129,19 +127,6 @@ def test_the_report_is_self_contained_escaped_and_anonymous(report, two_class_mo
     assert page.count("<img") == page.count('src="data:image/jpeg') > 0
     assert tile.name not in page + json.dumps(figures)
     assert str(tile.parent.parent) not in page + json.dumps(figures)
-
-
-def test_the_random_sample_is_even_across_tiles_and_classes(model, patch):
-    cached_slide, shares = CachedSlide(open_slide(patch, 0.5)), []
-    for seed in range(60):
-        transitions = Transitions(Comparison(model, model), seed)
-        for channel, count in [(2, 300), (1, 500), (3, 600), (2, 100)]:
-            calls = np.full(count, channel, np.uint8)
-            shapes = np.zeros((count, 2)), np.zeros((count, 32))
-            transitions.add(cached_slide, Changes(*shapes, calls, calls, *shapes))
-        shares += [sampled.after == 2 for sampled in transitions.random_sample(50)]
-    assert len(shares) == 3000
-    assert np.mean(shares) == pytest.approx(0.4, abs=0.03)
 
 
 def test_intervals_are_wilsons():

@@ -96,20 +96,6 @@ def test_each_way_of_asking(teacher, patch_nuclei):
     assert user.app.labelling.active == "epithelial", "after a click on tissue, keys choose a class"
 
 
-def test_scores_and_the_random_check(teacher):
-    user, scores = teacher, teacher.widget.scores
-    user.widget.tabs.setCurrentWidget(scores)
-    user.settle()
-    text = scores.page.toPlainText()
-    assert "epithelial: not measured" in text and "n = 12" in text and "one image" in text
-    user.press(scores.check)
-    assert len(user.app.gallery.question_set.questions) == 50
-    for _ in range(3):
-        user.key(Qt.Key.Key_0)
-    assert "right about 0 of 3 nuclei" in scores.page.toPlainText()
-    assert "47 are unanswered" in user.project.versions.current.spot_check
-
-
 def test_history_class_edits_and_exports(teacher, tmp_path, monkeypatch):
     user, widget = teacher, teacher.widget
     learnt, drawn = user.project.model.id, user.inked("New classes")

@@ -47,7 +47,7 @@ class Version:
     labels_digest: str
     """Of the labels that it was taught."""
     spot_check: str
-    """The result of its last random-sample check, in words."""
+    """The result of a check that release 0.1.0 made, in words."""
 
     @property
     def name(self) -> str:
@@ -148,14 +148,21 @@ class VersionTable:
             self._update(version.number, status=Status.DISCARDED)
             self.keep(version.parent or version.number)
 
+    def is_draft(self, number: int) -> bool:
+        """Whether nothing rests on a version: it was never kept, checked or built on."""
+        is_built_on = self._database.value("SELECT 1 FROM versions WHERE parent = ?", number)
+        return self[number].status == Status.UNREVIEWED and not is_built_on
+
+    def drop_draft(self, number: int) -> None:
+        """Delete a version that a newer one replaces, unless it has ceased to be a draft."""
+        if self.is_draft(number) and number != self.current.number:
+            self._database.rows("DELETE FROM versions WHERE number = ?", number)
+
     def set_labels_digest(self, number: int, digest: str) -> None:
         self._update(number, labels_digest=digest)
 
     def set_redirects(self, number: int, redirects: ClassRedirects) -> None:
         self._update(number, redirects=json.dumps(list(redirects.items())))
-
-    def set_spot_check(self, number: int, result: str) -> None:
-        self._update(number, spot_check=result)
 
     def _update(self, number: int, **values: str) -> None:
         for column, value in values.items():

@@ -76,11 +76,6 @@ class Transitions:
     def examples(self, before: int, after: int) -> list[Spot]:
         return [sampled.spot for sampled in self._samples.get((before, after), [])]
 
-    def random_sample(self, count: int) -> list[SampledNucleus]:
-        """Drawn evenly from all the nuclei that the later model finds."""
-        found = [s for kept in self._samples.values() for s in kept if s.after != BACKGROUND]
-        return sorted(found, key=lambda sampled: sampled.rank)[: min(count, SAMPLE_SIZE)]
-
     def totals(self) -> dict[Kind, int]:
         totals = dict.fromkeys(Kind, 0)
         for (before, after), count in np.ndenumerate(self.counts):

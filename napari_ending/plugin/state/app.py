@@ -16,6 +16,7 @@ from napari_ending.plugin.state.learning import Learning
 from napari_ending.plugin.state.open_project import OpenProject
 from napari_ending.plugin.state.pen import Pen, Tool
 from napari_ending.plugin.state.reviewing import Reviewing
+from napari_ending.plugin.state.scoring import Scoring
 from napari_ending.plugin.state.undo_stack import UndoStack
 from napari_ending.plugin.state.visible_nuclei import VisibleNuclei
 
@@ -40,6 +41,7 @@ class App:
         self.gallery = Gallery(opened, image_list, self.labelling)
         self.asking = Asking(opened, self.labelling, self.gallery)
         self.reviewing = Reviewing(opened, self.comparing, self.visible, self.gallery)
+        self.scoring = Scoring(opened, self.comparing)
         self.exporting = Exporting(opened, image_list)
         self.learning.learnt.connect(self.advice.renew)
         self.learning.learnt.connect(self.gallery.after_new_model)

@@ -25,7 +25,7 @@ class ExportTab(Panel):
         self.report = self.button(
             "Review report…",
             "A web page of tables, plots and pictures of what changed.",
-            lambda: dialogs.folder(self, "A folder for the report", app.reviewing.save_report),
+            lambda: dialogs.folder(self, "A folder for the report", app.scoring.save_report),
         )
         tip = "A table, GeoJSON for QuPath and, for tiles, a mask. Regions limit what is saved."
         self.this_image = self.button("Nuclei of this image…", tip, partial(self._nuclei, False))

@@ -18,28 +18,22 @@ class ScoresTab(Panel):
 
     def __init__(self, app: App) -> None:
         super().__init__(app)
-        self.check = self.button(
-            "Check 50 random nuclei",
-            "Name nuclei drawn at random, for a fair figure on this tissue.",
-            app.reviewing.spot_check,
-        )
         self.page = QTextBrowser()
         self.page.setOpenLinks(False)
-        self.column.addWidget(self.check)
         self.column.addWidget(self.page, 1)
-        app.reviewing.scored.connect(self._refresh)
+        app.scoring.scored.connect(self._refresh)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self.app.reviewing.want_scores(True)
+        self.app.scoring.want_scores(True)
         self._refresh()
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self.app.reviewing.want_scores(False)
+        self.app.scoring.want_scores(False)
 
     def _refresh(self) -> None:
         if not self.isVisible():
             return
-        assessment = self.app.reviewing.assessment
+        assessment = self.app.scoring.assessment
         check = self.app.opened.project.versions.current.spot_check
         if assessment:
             ink = self.page.palette().text().color().name()
