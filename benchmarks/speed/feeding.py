@@ -70,7 +70,7 @@ def seconds_to_write(model, tissue):
 
         def write():
             stream = stream_nuclei(detector, model, cached_slide)
-            write_result_files(stream, paths, cached_slide.slide, model.id)
+            write_result_files(stream, paths)
 
         return min(cpu_ms(write) for _ in range(5)) / 1000  # The first fills the cache.
 

@@ -19,6 +19,7 @@ from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.tiling import TILE_PX, Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.pieces import Findings
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.step import quick_step
@@ -37,13 +38,15 @@ def fill_cache(model, cached_slide, span):
     first = span[len(span) // 2] // 2 * 2
     with detecting(model.network) as detector:
         tiles = [Tile(first + row, first + column) for row, column in np.ndindex(2, 2)]
-        sources = dict(detector.detect(cached_slide, tiles))
+        sources = dict(detector.examine(cached_slide, tiles))
         for row in span:
             for column in span:
                 source = Tile(first + row % 2, first + column % 2)
-                xy = sources[source].xy + np.subtract((column, row), source[::-1]) * TILE_PX
-                cached_slide.cache[detector._key(row, column)] = replace(sources[source], xy=xy)
-    found = sources[tiles[0]]
+                found, surface = sources[source]
+                xy = found.xy + np.subtract((column, row), source[::-1]) * TILE_PX
+                moved = Findings(replace(found, xy=xy), surface)
+                detector.remember(cached_slide, Tile(row, column), moved)
+    found = sources[tiles[0]].candidates
     vectors = found.prototypes.astype(np.float32)
     typical = vectors[model.heads.classify(found).confidence.argmax()]
     return [Label(*xy, "new") for xy in found.xy[np.argsort(-vectors @ typical)[:40:2]].tolist()]
@@ -74,10 +77,8 @@ def measure():
             write_report(folder, compare(), assess(detector, comparison, labelled_images))
 
         def write():
-            paths = result_paths(folder, "slide", slide, [])
-            write_result_files(
-                stream_nuclei(detector, comparison.after, cached_slide()), paths, slide, "model"
-            )
+            paths = result_paths(folder, "slide", slide)
+            write_result_files(stream_nuclei(detector, comparison.after, cached_slide()), paths)
 
         labelled_images = [
             LabelledImage(

@@ -134,8 +134,8 @@ def _sharing_batches(
         detector.pipeline(read, jobs, _OPENED_AT_ONCE)
     ):
         if opened:
-            for tile, candidates in zip(tiles, found, strict=True):
-                detector.remember(opened.cached_slide, tile, candidates)
+            for tile, findings in zip(tiles, found, strict=True):
+                detector.remember(opened.cached_slide, tile, findings)
         yield run_job(jobs[index], model, detector, part(progress, index, len(jobs)), opened)
 
 

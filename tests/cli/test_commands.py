@@ -145,9 +145,7 @@ def test_regions_limit_the_run_and_are_counted(tile, tmp_path):
     run("predict", tile, "-o", tmp_path / "out", "--mpp", 0.5, "--regions", tmp_path)
     rows, counts = (read_csv(tmp_path / "out" / name) for name in ("tile.nuclei.csv", "cohort.csv"))
     assert max(float(row["x"]) for row in rows) <= 150
-    assert (
-        sum(int(row["count"]) for row in counts if row["area_mm2"] == "0.007500") == len(rows) > 20
-    )
+    assert sum(int(row["count"]) for row in counts if row["region"]) == len(rows) > 20
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")

@@ -19,6 +19,7 @@ from napari_ending.core.exchange.result_files import (
     INSTANCES,
     TABLE,
     result_paths,
+    write_nuclei,
     write_result_files,
 )
 from napari_ending.core.images.opening import open_slide
@@ -197,8 +198,8 @@ def test_a_project_wide_qupath_table_gives_this_slides_detections(read, slide):
 def test_real_results_import_whole_and_are_never_scored_as_labels(
     model, slide, patch, patch_nuclei, tmp_path
 ):
-    paths = result_paths(tmp_path, "a", slide, [])
-    write_result_files([patch_nuclei], paths, slide, model.id)
+    paths = result_paths(tmp_path, "a", slide)
+    write_nuclei([patch_nuclei], paths, slide, model.id)
     assert patch_nuclei.outlines.min() > -2
     for kind in (TABLE, GEOJSON):
         marks = read_annotations([paths[kind]], slide).marks
@@ -231,14 +232,14 @@ def test_every_file_has_the_same_nuclei_and_says_which_are_labels(
         Region("+all", shapely.box(0, 0, 500, 500)),
         Region("left", shapely.box(0, 0, 100, 256)),
     ]
-    paths = result_paths(tmp_path, "a", slide, regions)
+    paths = result_paths(tmp_path, "a", slide)
     with detecting(model.network, "cpu") as detector:
         stream = stream_nuclei(detector, model, CachedSlide(slide), regions=regions, labels=labels)
-        write_result_files(stream, paths, slide, model.id, regions)
+        write_result_files(stream, paths)
 
     table, counts = read_csv(paths[TABLE]), read_csv(paths[COUNTS])
     document, ids = json.loads(paths[GEOJSON].read_text()), tifffile.imread(paths[INSTANCES])
-    assert len(table) == len(document["features"]) == len(patch_nuclei) - 1
+    assert len(table) == len(document["features"]) - len(regions) == len(patch_nuclei) - 1
     assert (ids.dtype, ids.shape) == (np.uint32, slide.size[::-1])
     assert set(np.unique(ids)) == {0, *(int(row["id"]) for row in table)}
     assert [row["class"] for row in table if row["source"] == "label"] == ["'=cmd()"]
@@ -270,8 +271,8 @@ def test_export_then_import_gives_the_same_nuclei(
         channels=(*RESERVED, NucleusClass(name=name, colour="#010203")),
         mpp=0.5,
     )
-    paths = result_paths(tmp_path_factory.mktemp("out"), "a", slide, [])
-    write_result_files([nuclei[:3], nuclei[3:]], paths, slide, "m1")
+    paths = result_paths(tmp_path_factory.mktemp("out"), "a", slide)
+    write_nuclei([nuclei[:3], nuclei[3:]], paths, slide, "m1")
     for kind in (TABLE, GEOJSON):
         marks = read_annotations([paths[kind]], slide).marks
         assert [mark.name for mark in marks] == [name] * count

@@ -267,7 +267,7 @@ def test_the_cache_keeps_to_its_limit_and_drops_the_least_used(tmp_path):
     )
     cache = PrototypeCache(tmp_path, limit_bytes=11_000)
     for key in "abcd":
-        cache.put(key, tile)
+        cache.put(key, vars(tile))
         cache.get("a")
     assert sorted(path.name for path in tmp_path.rglob("?") if path.is_file()) == ["a", "c", "d"]
     assert cache.size_bytes <= 11_000

@@ -64,7 +64,8 @@ def test_export_removes_the_counts_of_a_deleted_region(project, tmp_path):
     for added, removed in [([region], []), ([], [region])]:
         project.regions.edit(1, added, removed)
         export_nuclei(project, tmp_path)
-        assert (tmp_path / "tile.counts.csv").exists() == bool(added)
+        counted = {row["region"] for row in read_csv(tmp_path / "tile.counts.csv")}
+        assert counted == {"", *(region.name for region in added)}
 
 
 def test_the_cohort_table_covers_earlier_runs_and_never_replaces_a_users_own(tile, tmp_path):

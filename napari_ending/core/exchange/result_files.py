@@ -1,21 +1,16 @@
 """Writing one image's results. Every file is fed from one stream, so their totals agree."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
 
 from napari_ending.core.exchange.masks import write_instances
 from napari_ending.core.exchange.qupath import GeoJSONWriter
-from napari_ending.core.exchange.tables import (
-    ENCODING,
-    NucleusTableWriter,
-    Summary,
-    Tally,
-    write_counts,
-)
+from napari_ending.core.exchange.tables import ENCODING, NucleusTableWriter, Summary, write_counts
 from napari_ending.core.images.paths import INSTANCES_SUFFIX
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.inference.prediction import NucleusStream
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.runtime.files import replacing
@@ -25,57 +20,60 @@ TABLE, GEOJSON, INSTANCES, COUNTS = ".nuclei.csv", ".geojson", INSTANCES_SUFFIX,
 _TILE_MAX_PX = 25_000_000
 
 
-def result_paths(
-    folder: Path, name: str, slide: Slide, regions: Collection[Region], masks: bool = False
-) -> dict[str, Path]:
+def result_paths(folder: Path, name: str, slide: Slide, masks: bool = False) -> dict[str, Path]:
     """The usual files. A slide's instance map, which is large, is written only with `masks`."""
     is_tile = slide.size[0] * slide.size[1] <= _TILE_MAX_PX
-    wanted = {TABLE: True, GEOJSON: True, INSTANCES: masks or is_tile, COUNTS: bool(regions)}
+    wanted = {TABLE: True, GEOJSON: True, INSTANCES: masks or is_tile, COUNTS: True}
     return {kind: folder / f"{name}{kind}" for kind in wanted if wanted[kind]}
 
 
-def write_result_files(
-    stream: Iterable[Nuclei],
+def write_result_files(stream: NucleusStream, paths: dict[str, Path]) -> Summary:
+    """Write the kinds of file that `paths` names. None appears until all are complete."""
+    slide, model_id = stream.cached_slide.slide, stream.model.id
+    first_kind, first_path = next(iter(paths.items()))
+    with ExitStack() as renames:
+        scratch = {kind: renames.enter_context(replacing(path)) for kind, path in paths.items()}
+        write_nuclei(stream, scratch, slide, model_id, stream.regions)
+        summary = Summary(
+            image=first_path.name.removesuffix(first_kind),
+            model=model_id,
+            mpp=slide.mpp,
+            pixel_size=str(slide.pixel_size),
+            files=[path.name for path in paths.values()],
+            tallies=stream.tallies,
+        )
+        if COUNTS in paths:
+            with scratch[COUNTS].open("w", encoding=ENCODING, newline="") as file:
+                write_counts(file, [summary])
+    return summary
+
+
+def write_nuclei(
+    parts: Iterable[Nuclei],
     paths: dict[str, Path],
     slide: Slide,
     model_id: str,
     regions: Sequence[Region] = (),
-) -> Summary:
-    """Write the kinds of file that `paths` names. None appears until all are complete."""
-    everything = Tally()
-    by_region = [Tally(region=region.name, area_mm2=region.area_mm2(slide)) for region in regions]
-    first_kind, first_path = next(iter(paths.items()))
-    summary = Summary(
-        image=first_path.name.removesuffix(first_kind),
-        model=model_id,
-        mpp=slide.mpp,
-        pixel_size=str(slide.pixel_size),
-        files=[path.name for path in paths.values()],
-        tallies=[everything, *by_region],
-    )
-    with ExitStack() as renames, ExitStack() as files:
-        scratch = {kind: renames.enter_context(replacing(path)) for kind, path in paths.items()}
+) -> None:
+    """The table, the GeoJSON and the instance map, or those of them that `paths` names."""
+    with ExitStack() as files:
 
         def text(kind: str, encoding: str) -> TextIO:
-            return files.enter_context(scratch[kind].open("w", encoding=encoding, newline=""))
+            return files.enter_context(paths[kind].open("w", encoding=encoding, newline=""))
 
-        table = TABLE in paths and NucleusTableWriter(text(TABLE, ENCODING), model_id)
-        geojson = GEOJSON in paths and GeoJSONWriter(text(GEOJSON, "ascii"), slide, model_id)
+        table = TABLE in paths and NucleusTableWriter(text(TABLE, ENCODING), model_id, regions)
+        geojson = GEOJSON in paths and GeoJSONWriter(
+            text(GEOJSON, "ascii"), slide, model_id, regions
+        )
         kept, next_id = [], 1
-        for nuclei in stream:
+        for nuclei in parts:
             for writer in (table, geojson):
                 if writer:
                     writer.write(next_id, nuclei)
             next_id += len(nuclei)
-            everything.add(nuclei)
-            for tally, region in zip(by_region, regions, strict=True):
-                tally.add(nuclei[region.holds(nuclei.xy)])
             if INSTANCES in paths:
                 kept.append(nuclei)
         if geojson:
             geojson.finish()
-        if INSTANCES in paths:
-            write_instances(scratch[INSTANCES], Nuclei.joined(kept), slide.size, model_id)
-        if COUNTS in paths:
-            write_counts(text(COUNTS, ENCODING), [summary])
-    return summary
+    if INSTANCES in paths:
+        write_instances(paths[INSTANCES], Nuclei.joined(kept), slide.size, model_id)

@@ -20,7 +20,7 @@ from napari_ending.core.exchange.tables import ENCODING, Summary, is_count_table
 from napari_ending.core.images.identity import identify
 from napari_ending.core.images.paths import natural_order
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.inference.prediction import NucleusStream
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.runtime.digests import digest_of
@@ -29,6 +29,8 @@ from napari_ending.core.runtime.files import replacing
 
 _RECORDS = ".finished"
 _COHORT_TABLE = "cohort.csv"
+_EDITION = "2"
+"""Raise this when the same inputs would give other files, and finished images will be redone."""
 
 logger = logging.getLogger(__name__)
 
@@ -48,13 +50,14 @@ class Results:
         masks: bool = False,
     ) -> None:
         self._folder, self._name, self._slide = folder, name, slide
-        self._model_id, self._regions = model_id, regions
-        self._paths = result_paths(folder, name, slide, regions, masks)
+        self._paths = result_paths(folder, name, slide, masks)
         self._record = folder / _RECORDS / f"{name}.json"
         stamp, self._origins = _stamp_and_origins(slide)
         shapes = [region.name + region.shape.wkb_hex for region in regions]
         named = [f"{label.id} {label.name}" for label in labels]
-        self._inputs = digest_of([model_id, stamp, str(slide.mpp), *self._paths, *shapes, *named])
+        self._inputs = digest_of(
+            [_EDITION, model_id, stamp, str(slide.mpp), *self._paths, *shapes, *named]
+        )
 
     def finished(self) -> Summary | None:
         """The summary of an earlier run, if it finished the same work."""
@@ -62,7 +65,7 @@ class Results:
         is_same = earlier and earlier.inputs == self._inputs
         return earlier if is_same and all(path.exists() for path in self._paths.values()) else None
 
-    def write(self, stream: Iterable[Nuclei]) -> Summary:
+    def write(self, stream: NucleusStream) -> Summary:
         """`stream` gives the image's nuclei. It is not read if the work is already finished."""
         if finished := self.finished():
             return finished
@@ -71,9 +74,7 @@ class Results:
 
         # Removed first, so that a run killed between two renames is never taken for finished.
         self._record.unlink(missing_ok=True)
-        summary = write_result_files(
-            stream, self._paths, self._slide, self._model_id, self._regions
-        )
+        summary = write_result_files(stream, self._paths)
         for optional in (f"{self._name}{INSTANCES}", f"{self._name}{COUNTS}"):
             if earlier and optional in earlier.files and optional not in summary.files:
                 (self._folder / optional).unlink(missing_ok=True)
@@ -97,10 +98,14 @@ class Results:
             )
 
 
-def write_cohort_table(folder: Path) -> None:
-    """Count every image whose results are in `folder`, whichever run wrote them."""
+def finished_summaries(folder: Path) -> list[Summary]:
+    """Of every image whose results are in `folder`, whichever run wrote them, in order of name."""
     records = map(_read_record, sorted((folder / _RECORDS).glob("*.json"), key=natural_order))
-    finished = [one for one in records if one and all((folder / f).exists() for f in one.files)]
+    return [one for one in records if one and all((folder / f).exists() for f in one.files)]
+
+
+def write_cohort_table(folder: Path) -> None:
+    finished = finished_summaries(folder)
     path = folder / _COHORT_TABLE
     try:
         _write_count_table(path, finished)

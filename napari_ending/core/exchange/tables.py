@@ -3,16 +3,19 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from napari_ending.core.exchange.spreadsheet import to_cell
 from napari_ending.core.nuclei.class_tree import with_subtypes
 from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.regions import Region, included
+from napari_ending.core.nuclei.tallies import Tally
 
 ENCODING = "utf-8-sig"
 """With the mark that makes Excel read accents correctly."""
@@ -29,18 +32,6 @@ _COUNT_COLUMNS = [
     "model",
     "mpp",
 ]
-
-
-class Tally(BaseModel):
-    """The count of each class in an image or in one of its regions."""
-
-    region: str | None = None
-    """None for all the nuclei that were written."""
-    area_mm2: float | None = None
-    counts: dict[str, int] = {}
-
-    def add(self, nuclei: Nuclei) -> None:
-        self.counts = {name: self.counts.get(name, 0) + n for name, n in nuclei.counts.items()}
 
 
 class Summary(BaseModel):
@@ -62,12 +53,12 @@ class Summary(BaseModel):
 class NucleusTableWriter:
     """Writes `NAME.nuclei.csv`, a tile at a time."""
 
-    def __init__(self, file: TextIO, model_id: str) -> None:
-        self._file, self._model_id = file, model_id
-        file.write("id,x,y,class,confidence,area_um2,source,model,mpp\r\n")
+    def __init__(self, file: TextIO, model_id: str, regions: Sequence[Region] = ()) -> None:
+        self._file, self._model_id, self._regions = file, model_id, included(regions)
+        file.write("id,x,y,class,confidence,area_um2,source,model,mpp,region\r\n")
 
     def write(self, first_id: int, nuclei: Nuclei) -> None:
-        # Only a class name can need quoting, and one format for each row is twice as fast as csv.
+        # Only names can need quoting, and one format for each row is twice as fast as csv.
         names = np.array([_quoted(to_cell(c.name)) for c in nuclei.channels], object)
         sources = np.array(["prediction", "label"], object)[nuclei.labelled.astype(int)]
         columns = (
@@ -76,10 +67,21 @@ class NucleusTableWriter:
             nuclei.confidence,
             nuclei.areas_um2,
             sources,
+            self._region_cells(nuclei),
         )
         rows = zip(itertools.count(first_id), *(column.tolist() for column in columns))
-        row = f"%d,%.2f,%.2f,%s,%.3f,%.1f,%s,{self._model_id},{nuclei.mpp}\r\n"
+        row = f"%d,%.2f,%.2f,%s,%.3f,%.1f,%s,{self._model_id},{nuclei.mpp},%s\r\n"
         self._file.write("".join(map(row.__mod__, rows)))
+
+    def _region_cells(self, nuclei: Nuclei) -> NDArray[np.object_]:
+        """Where regions overlap, a nucleus has the names of all that hold it."""
+        if not self._regions:
+            return np.full(len(nuclei), "", object)
+        is_held = np.stack([region.holds(nuclei.xy) for region in self._regions], 1)
+        sets, which = np.unique(is_held, axis=0, return_inverse=True)
+        names = [region.name for region in self._regions]
+        cells = ["; ".join(dict.fromkeys(itertools.compress(names, held))) for held in sets]
+        return np.array([cell and _quoted(to_cell(cell)) for cell in cells], object)[which]
 
 
 def _quoted(cell: str) -> str:
@@ -106,7 +108,8 @@ def write_counts(file: TextIO, summaries: Iterable[Summary]) -> None:
                 (
                     *map(to_cell, (summary.image, tally.region or "", name)),
                     *(count, f"{100 * count / everything:.2f}" if everything else ""),
-                    *((f"{area:.6f}", f"{count / area:.1f}") if area else ("", "")),
+                    "" if area is None else f"{area:.6f}",
+                    f"{count / area:.1f}" if area else "",
                     *(summary.model, summary.mpp, totals[name]),
                 )
                 for name, count in tally.counts.items()

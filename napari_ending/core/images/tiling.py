@@ -25,6 +25,7 @@ _MIN_CONTRAST = 20
 _SPECK_SHARE = 0.0005
 """Of a whole tile, 170 µm²: the area of about five lymphocytes."""
 _UNSCANNED_PX = 24
+_BLACK = 24
 
 
 class Tile(NamedTuple):
@@ -99,8 +100,8 @@ def _is_glass(rgb: Pixels) -> bool:
 
 
 def _whiten_unscanned(rgb: Pixels) -> Pixels:
-    """Converters fill unscanned areas with black, in blocks larger than any black in tissue."""
-    black = cv2.inRange(rgb, np.zeros(3), np.zeros(3))
+    """Unscanned areas and an eyepiece's surround are black, in larger blocks than any in tissue."""
+    black = cv2.inRange(rgb, (0, 0, 0), (_BLACK,) * 3)
     if cv2.countNonZero(black) < _UNSCANNED_PX**2:
         return rgb
     blocks = cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((_UNSCANNED_PX + 1,) * 2, np.uint8))

@@ -1,18 +1,22 @@
-"""A slide together with the candidates that have been found in it."""
+"""A slide together with what has been found in it."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
 
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.nuclei.candidates import Candidates
+
+type Arrays = dict[str, NDArray[Any]]
+"""The fields of `Candidates`, or of a `Surface`."""
 
 
 class Cache(Protocol):
     """What a detector needs of a dict."""
 
     def __contains__(self, key: object, /) -> bool: ...
-    def get(self, key: str, /) -> Candidates | None: ...
-    def __setitem__(self, key: str, found: Candidates, /) -> None: ...
+    def get(self, key: str, /) -> Arrays | None: ...
+    def __setitem__(self, key: str, arrays: Arrays, /) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,6 @@ class CachedSlide:
     """A slide, and where its candidates are kept so that no tile is run twice."""
 
     slide: Slide
-    cache: Cache = field(default_factory=dict[str, Candidates])
+    cache: Cache = field(default_factory=dict[str, Arrays])
     keeps: bool = True
     """False to add nothing to the cache, in one pass over more than would fit in memory."""

@@ -65,11 +65,12 @@ def _make(
     for left, top in track(patches, "Looking where no nucleus was found", progress):
         members = np.flatnonzero((corners == (left, top)).all(1))
         key = f"{detector.network.fingerprint[:12]}_at_{digest_of([clicks[members]])}"
-        found = cache.get(key)
-        if found is None:
+        if arrays := cache.get(key):
+            found = Candidates(**arrays)
+        else:
             window = grid.window(Box(left, top, left + _PATCH_PX, top + _PATCH_PX))
             found = detector.at(cached_slide.slide, window, clicks[members])
             if cached_slide.keeps:
-                cache[key] = found
+                cache[key] = vars(found)
         made.update({click: found[[row]] for row, click in enumerate(members.tolist())})
     return [made[click] for click in range(len(clicks))]

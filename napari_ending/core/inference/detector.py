@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from napari_ending.core.images.slide import Box, Slide
+from napari_ending.core.images.surface import Surface
 from napari_ending.core.images.tiling import Grid, Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.device_choice import choose_device
-from napari_ending.core.inference.pieces import Piece, in_batches, read_piece
+from napari_ending.core.inference.pieces import Findings, Piece, in_batches, read_piece
 from napari_ending.core.network.folding import folded, folded_for_cpu
 from napari_ending.core.network.mask_head import SHARPNESS
 from napari_ending.core.network.network import Network
@@ -52,10 +53,16 @@ class Detector:
         return nullcontext(self) if same else detecting(network, self.device)
 
     def is_cached(self, cached_slide: CachedSlide, tile: Tile) -> bool:
-        return self._key(*tile) in cached_slide.cache
+        return all(key in cached_slide.cache for key in self._keys(tile))
 
     def cached_tiles(self, cached_slide: CachedSlide) -> list[Tile]:
         return [t for t in self.grid(cached_slide.slide).tiles() if self.is_cached(cached_slide, t)]
+
+    def cached_surfaces(self, cached_slide: CachedSlide) -> dict[Tile, Surface]:
+        """Quick even for a whole slide, since no candidates are loaded."""
+        cache = cached_slide.cache
+        stored = {tile: cache.get(self._keys(tile)[1]) for tile in self.cached_tiles(cached_slide)}
+        return {tile: Surface(**arrays) for tile, arrays in stored.items() if arrays}
 
     def detect(
         self,
@@ -64,12 +71,22 @@ class Detector:
         progress: Progress = silent,
     ) -> Iterator[tuple[Tile, Candidates]]:
         """Each of `tiles` (by default, all) in order, from the cache where it is there."""
+        for tile, findings in self.examine(cached_slide, tiles, progress):
+            yield tile, findings.candidates
+
+    def examine(
+        self,
+        cached_slide: CachedSlide,
+        tiles: Sequence[Tile] | None = None,
+        progress: Progress = silent,
+    ) -> Iterator[tuple[Tile, Findings]]:
+        """As `detect`, with each tile's surface too."""
         grid = self.grid(cached_slide.slide)
         tiles = grid.tiles() if tiles is None else tiles
         missing = dict.fromkeys(tile for tile in tiles if not self.is_cached(cached_slide, tile))
         fresh = self._compute(grid, list(missing))
         for tile in track(tiles, f"Finding nuclei in {cached_slide.slide.name}", progress):
-            found = None if tile in missing else cached_slide.cache.get(self._key(*tile))
+            found = None if tile in missing else self._recall(cached_slide, tile)
             if found is None:
                 # A tile that was in the cache a moment ago may have been evicted or damaged.
                 found = next(fresh if tile in missing else self._compute(grid, [tile]))
@@ -86,36 +103,44 @@ class Detector:
 
     def pipeline[T, R](
         self, read: Callable[[T], tuple[R, list[Piece]]], items: Iterable[T], readers: int = 8
-    ) -> Iterator[tuple[R, list[Candidates]]]:
-        """Keeps a GPU fed. For each item in order: what `read` gave, and its pieces' candidates.
+    ) -> Iterator[tuple[R, list[Findings]]]:
+        """Keeps a GPU fed. For each item in order: what `read` gave, and its pieces' findings.
 
         Some threads read, another runs the network, and the caller is free to write. The pieces
         of neighbouring items share batches.
         """
 
-        def run(batch: list[tuple[R, list[Piece]]]) -> list[tuple[R, list[Candidates]]]:
+        def run(batch: list[tuple[R, list[Piece]]]) -> list[tuple[R, list[Findings]]]:
             found = iter(self._run([piece for _, pieces in batch for piece in pieces]))
             return [(about, [next(found) for _ in pieces]) for about, pieces in batch]
 
         for finished in ahead(run, in_batches(ahead(read, items, readers)), threads=1):
             yield from finished
 
-    def remember(self, cached_slide: CachedSlide, tile: Tile, found: Candidates) -> None:
-        cached_slide.cache[self._key(*tile)] = found
+    def remember(self, cached_slide: CachedSlide, tile: Tile, found: Findings) -> None:
+        for key, part in zip(self._keys(tile), found, strict=True):
+            cached_slide.cache[key] = vars(part)
 
     def unload(self) -> None:
         self._on_gpu = None
 
-    def _key(self, row: int, column: int) -> str:
-        return f"{self.network.fingerprint[:12]}_{row}_{column}"
+    def _keys(self, tile: Tile) -> tuple[str, str]:
+        key = f"{self.network.fingerprint[:12]}_{tile.row}_{tile.column}"
+        return key, f"{key}_surface"
 
-    def _compute(self, grid: Grid, tiles: list[Tile]) -> Iterator[Candidates]:
+    def _recall(self, cached_slide: CachedSlide, tile: Tile) -> Findings | None:
+        candidates, surface = map(cached_slide.cache.get, self._keys(tile))
+        if not candidates or not surface:
+            return None
+        return Findings(Candidates(**candidates), Surface(**surface))
+
+    def _compute(self, grid: Grid, tiles: list[Tile]) -> Iterator[Findings]:
         if not self.device.is_gpu:
             return in_parallel(lambda tile: self._run([read_piece(grid, tile)])[0], tiles)
         finished = self.pipeline(lambda tile: (tile, [read_piece(grid, tile)]), tiles)
         return (found for _, (found,) in finished)
 
-    def _run(self, pieces: list[Piece]) -> list[Candidates]:
+    def _run(self, pieces: list[Piece]) -> list[Findings]:
         """Only pieces of one shape share a batch: padding would change what is seen at an edge."""
         found = [Candidates.none(self.network.width)] * len(pieces)
         by_shape = defaultdict(list)
@@ -127,7 +152,7 @@ class Detector:
                 work = partial(self._run_batch, [pieces[index] for index in waiting], None)
                 for candidates in self.device.attempt(work, len(waiting), kind=shape):
                     found[waiting.pop(0)] = candidates
-        return found
+        return [piece.findings(one) for piece, one in zip(pieces, found, strict=True)]
 
     @torch.inference_mode()
     def _run_batch(self, pieces: list[Piece], clicks: Tensor | None, size: int) -> list[Candidates]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Block, Box
+from napari_ending.core.images.surface import Surface, surface_of
 from napari_ending.core.images.tiling import TILE_PX, Grid, Tile
 from napari_ending.core.network.prototypes import Described
 from napari_ending.core.nuclei.candidates import Candidates
@@ -16,6 +17,13 @@ _BATCH_PX = 10 * TILE_PX**2
 """A batch is full once it has this many pixels, as eight tiles with their margins do."""
 _BATCH_ITEMS = 64
 """Or this many items, so that progress is reported even over glass and tiny images."""
+
+
+class Findings(NamedTuple):
+    """All that is kept of a tile."""
+
+    candidates: Candidates
+    surface: Surface
 
 
 class Piece(NamedTuple):
@@ -39,6 +47,11 @@ class Piece(NamedTuple):
         shrink, size = self.grid.shrink, np.array(self.grid.slide.size)
         xy = ((xy + np.array(self.window[:2])) * shrink).clip(0, size - 0.01)
         return Candidates(xy, (radii * shrink).astype(np.float16), prototypes, context)
+
+    def findings(self, candidates: Candidates) -> Findings:
+        own = self.own or Box(0, 0, *self.window.size)
+        surface = Surface.glass(own) if self.is_glass else surface_of(self.rgb, own)
+        return Findings(candidates, surface)
 
 
 def read_piece(grid: Grid, tile: Tile) -> Piece:

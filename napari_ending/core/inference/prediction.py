@@ -1,11 +1,14 @@
 """From a slide to its classified nuclei, one tile at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_ending.core.images.tissue import TissueMap
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.class_outlines import class_outlines
 from napari_ending.core.inference.clicks import nuclei_under
@@ -14,13 +17,94 @@ from napari_ending.core.model.heads import Calls
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND
-from napari_ending.core.nuclei.classes import RESERVED, channel_by_key, class_key, with_classes
+from napari_ending.core.nuclei.classes import (
+    RESERVED,
+    NucleusClass,
+    channel_by_key,
+    class_key,
+    with_classes,
+)
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any, nucleus_at
 from napari_ending.core.nuclei.outlines import rays_of
-from napari_ending.core.nuclei.regions import Region, in_any, tiles_for
+from napari_ending.core.nuclei.regions import Region, is_counted, tiles_for
+from napari_ending.core.nuclei.tallies import Tally, Tallying
 from napari_ending.core.runtime.progress import Progress, silent
+
+
+@dataclass
+class NucleusStream:
+    """The labelled nuclei of one image, then each tile's others. Only counted ones are given.
+
+    Its other attributes are there once it has been read to the end.
+    """
+
+    detector: Detector
+    model: Model
+    cached_slide: CachedSlide
+    regions: Sequence[Region]
+    labels: Sequence[Label]
+    progress: Progress
+    tissue: TissueMap = field(init=False)
+    tallies: list[Tally] = field(init=False)
+    """The whole image's, then each included region's."""
+
+    def __iter__(self) -> Iterator[Nuclei]:
+        tallying = Tallying(self.regions)
+        for nuclei in self._parts():
+            tallying.add(nuclei)
+            yield nuclei
+        self.tallies = tallying.tallies(self.tissue)
+
+    def finished(self) -> Self:
+        """Read it to the end, keeping no nuclei."""
+        for _ in self:
+            pass
+        return self
+
+    def _parts(self) -> Iterator[Nuclei]:
+        # Reversed, so that of two labels on one nucleus the later is kept.
+        labels = self.labels[::-1]
+        under, _ = nuclei_under(self.detector, self.cached_slide, labels)
+        yield self._labelled(under, labels)
+
+        outline_at = drawn_outline_at(labels)
+        grid, surfaces = self.detector.grid(self.cached_slide.slide), {}
+        tiles = tiles_for(grid, self.regions)
+        for tile, findings in self.detector.examine(self.cached_slide, tiles, self.progress):
+            found, surfaces[tile] = findings
+            if labels:
+                was_clicked = holds_any(found, under.xy)
+                was_redrawn = outline_at(found.xy) >= 0
+                found = found[~was_clicked & ~was_redrawn]
+            nuclei = self._counted(found, self.model.heads.classify(found), labelled=False)
+            yield self._outlined(nuclei, nuclei.channel)
+        self.tissue = TissueMap(grid, surfaces)
+
+    @cached_property
+    def _classes(self) -> tuple[NucleusClass, ...]:
+        return tuple(with_classes(self.model.classes, (label.name for label in self.labels)))
+
+    def _labelled(self, under: Candidates, labels: Sequence[Label]) -> Nuclei:
+        channels = channel_by_key(self._classes)
+        named = np.array([channels[class_key(label.name)] for label in labels], np.uint8)
+        drawn = _with_drawn_outlines(under, labels)
+        _, first = np.unique(nucleus_at(drawn.xy, drawn), return_index=True)
+        shown = _with_drawn_outlines(self._outlined(under, named), labels)
+        calls = Calls(named[first], np.ones(len(first), np.float32))
+        return self._counted(shown[first], calls, labelled=True)
+
+    def _counted(self, found: Candidates, calls: Calls, labelled: bool) -> Nuclei:
+        by_people, mpp = np.full(len(found), labelled), self.cached_slide.slide.mpp
+        nuclei = Nuclei(found.xy, found.radii, *calls, by_people, (*RESERVED, *self._classes), mpp)
+        return nuclei[(calls.channel != BACKGROUND) & is_counted(self.regions, found.xy)]
+
+    def _outlined[Table: (Candidates, Nuclei)](
+        self, nuclei: Table, channel: NDArray[np.uint8]
+    ) -> Table:
+        radii = class_outlines(self.model, self.cached_slide.slide, nuclei, channel)
+        return replace(nuclei, radii=radii)
 
 
 def stream_nuclei(
@@ -31,41 +115,14 @@ def stream_nuclei(
     regions: Sequence[Region] = (),
     labels: Sequence[Label] = (),
     progress: Progress = silent,
-) -> Iterator[Nuclei]:
-    """The labelled nuclei, then each tile's others. With `regions`, only those inside one."""
-    slide = cached_slide.slide
-    classes = with_classes(model.classes, (label.name for label in labels))
+) -> NucleusStream:
+    """Nothing is read until the stream is."""
+    return NucleusStream(detector, model, cached_slide, regions, labels, progress)
 
-    def as_nuclei(found: Candidates, calls: Calls, labelled: bool) -> Nuclei:
-        by_people = np.full(len(found), labelled)
-        nuclei = Nuclei(found.xy, found.radii, *calls, by_people, (*RESERVED, *classes), slide.mpp)
-        wanted = calls.channel != BACKGROUND
-        return nuclei[wanted & in_any(regions, found.xy) if regions else wanted]
 
-    def outlined[Table: (Candidates, Nuclei)](nuclei: Table, channel: NDArray[np.uint8]) -> Table:
-        return replace(nuclei, radii=class_outlines(model, slide, nuclei, channel))
-
-    # Reversed, so that of two labels on one nucleus the later is kept.
-    labels = labels[::-1]
-    under, _ = nuclei_under(detector, cached_slide, labels)
-    channels = channel_by_key(classes)
-    named = np.array([channels[class_key(label.name)] for label in labels], np.uint8)
-    drawn = _with_drawn_outlines(under, labels)
-    _, first = np.unique(nucleus_at(drawn.xy, drawn), return_index=True)
-    shown = _with_drawn_outlines(outlined(under, named), labels)
-    yield as_nuclei(
-        shown[first], Calls(named[first], np.ones(len(first), np.float32)), labelled=True
-    )
-
-    outline_at = drawn_outline_at(labels)
-    tiles = tiles_for(detector.grid(slide), regions)
-    for _, found in detector.detect(cached_slide, tiles, progress):
-        if labels:
-            was_clicked = holds_any(found, under.xy)
-            was_redrawn = outline_at(found.xy) >= 0
-            found = found[~was_clicked & ~was_redrawn]
-        nuclei = as_nuclei(found, model.heads.classify(found), labelled=False)
-        yield outlined(nuclei, nuclei.channel)
+def tissue_so_far(detector: Detector, cached_slide: CachedSlide) -> TissueMap:
+    """Of the tiles that are in the cache. It reads no pixels."""
+    return TissueMap(detector.grid(cached_slide.slide), detector.cached_surfaces(cached_slide))
 
 
 def _with_drawn_outlines(under: Candidates, labels: Sequence[Label]) -> Candidates:

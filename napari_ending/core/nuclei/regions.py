@@ -17,6 +17,7 @@ from napari_ending.core.nuclei.outlines import MAX_RADIUS_PX, Floats
 
 FULLY_LABELLED = "fully labelled"
 """As a region's name: in it, every nucleus of the region's `classes` has a label."""
+EXCLUDED_MARK = "*"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Region:
     @property
     def is_fully_labelled(self) -> bool:
         return class_key(self.name) == FULLY_LABELLED
+
+    @property
+    def is_excluded(self) -> bool:
+        """Cut out of counts and area. The mark is QuPath's, as in `Ignore*`."""
+        return self.name.rstrip().endswith(EXCLUDED_MARK)
 
     def or_complete_for(self, labelled: Iterable[str], base_classes: Iterable[str] = ()) -> Region:
         """A fully labelled region that names no classes takes those that are being taught.
@@ -65,13 +71,32 @@ def in_any(regions: Sequence[Region], xy: Floats) -> NDArray[np.bool_]:
     return np.any([np.zeros(len(xy), bool), *(region.holds(xy) for region in regions)], 0)
 
 
+def included(regions: Sequence[Region]) -> list[Region]:
+    """Those that have counts of their own."""
+    return [region for region in regions if not region.is_excluded]
+
+
+def is_counted(regions: Sequence[Region], xy: Floats) -> NDArray[np.bool_]:
+    """Centres in an included region (anywhere, if there is none) and in no excluded one."""
+    is_cut_out = in_any([region for region in regions if region.is_excluded], xy)
+    return in_any(included(regions), xy) & ~is_cut_out if included(regions) else ~is_cut_out
+
+
+def counted_shape(
+    regions: Sequence[Region], size: tuple[int, int], within: Region | None = None
+) -> shapely.Geometry:
+    """Where `is_counted` holds in an image of that size, or in one of its included regions."""
+    wanted = [region.shape for region in ([within] if within else included(regions))]
+    cut_out = [region.shape for region in regions if region.is_excluded]
+    whole = shapely.union_all(wanted) if wanted else shapely.box(0, 0, *size)
+    return whole.difference(shapely.union_all(cut_out)) if cut_out else whole
+
+
 def tiles_for(grid: Grid, regions: Sequence[Region]) -> list[Tile]:
-    """The tiles that may own a nucleus in any of `regions`; with no regions, every tile."""
+    """The tiles that may own a counted nucleus; with no regions, every tile."""
     tiles = grid.tiles()
     if not regions:
         return tiles
     reach = np.array([grid.box(tile).grown(MAX_RADIUS_PX) for tile in tiles]) * grid.shrink
-    wanted = shapely.intersects(
-        shapely.union_all([r.shape for r in regions]), shapely.box(*reach.T)
-    )
+    wanted = shapely.intersects(counted_shape(regions, grid.slide.size), shapely.box(*reach.T))
     return [tile for tile, keep in zip(tiles, wanted, strict=True) if keep]

@@ -1,4 +1,4 @@
-"""The prototype cache: one file for each tile that the network has read. It can be deleted."""
+"""The prototype cache: what was found in each tile that the network has read. It can be deleted."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import safetensors.numpy
 
-from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.inference.cached_slide import Arrays
 from napari_ending.core.runtime.files import replacing
 
 LIMIT_BYTES = 4 * 10**9
@@ -17,7 +17,7 @@ LIMIT_BYTES = 4 * 10**9
 _IN_MEMORY_BYTES = 200 * 10**6
 _LEAVE_FREE_BYTES = 500 * 10**6
 """Labels need the disk more than the cache does."""
-_LAYOUT = "4"
+_LAYOUT = "5"
 """Raise this when the same network would give other candidates, and the old files will go."""
 
 
@@ -27,7 +27,7 @@ class PrototypeCache:
     def __init__(self, folder: Path, limit_bytes: int = LIMIT_BYTES) -> None:
         self._folder, self._limit = folder / _LAYOUT, limit_bytes
         self._lock = threading.RLock()
-        self._loaded = _Budget[Candidates](_IN_MEMORY_BYTES)
+        self._loaded = _Budget[Arrays](_IN_MEMORY_BYTES)
         self._files = _Budget[None](limit_bytes)
         for orphans in set(folder.glob("[0-9]")) - {self._folder}:
             shutil.rmtree(orphans, ignore_errors=True)
@@ -46,21 +46,21 @@ class PrototypeCache:
     def __contains__(self, key: str) -> bool:
         return key in self._files or key in self._loaded
 
-    def get(self, key: str) -> Candidates | None:
+    def get(self, key: str) -> Arrays | None:
         with self._lock:
             on_disk, found = key in self._files, self._loaded.touch(key)
             self._files.touch(key)
         if found is None and on_disk:
             try:
-                found = Candidates(**safetensors.numpy.load((self._folder / key).read_bytes()))
-            except OSError, TypeError, safetensors.SafetensorError:
+                found = safetensors.numpy.load((self._folder / key).read_bytes())
+            except OSError, safetensors.SafetensorError:
                 return None
             self._hold(key, found)
         return found
 
-    def put(self, key: str, found: Candidates) -> None:
+    def put(self, key: str, found: Arrays) -> None:
         self._hold(key, found)
-        data = safetensors.numpy.save({name: a.copy() for name, a in vars(found).items()})
+        data = safetensors.numpy.save({name: a.copy() for name, a in found.items()})
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             if shutil.disk_usage(self._folder).free > _LEAVE_FREE_BYTES:
@@ -73,9 +73,9 @@ class PrototypeCache:
             self._loaded, self._files = _Budget(_IN_MEMORY_BYTES), _Budget(self._limit)
             shutil.rmtree(self._folder.parent, ignore_errors=True)
 
-    def _hold(self, key: str, found: Candidates) -> None:
+    def _hold(self, key: str, found: Arrays) -> None:
         with self._lock:
-            self._loaded.add(key, found, 1000 + sum(a.nbytes for a in vars(found).values()))
+            self._loaded.add(key, found, 1000 + sum(a.nbytes for a in found.values()))
 
     def _record(self, key: str, size: int) -> None:
         with self._lock:
@@ -92,10 +92,10 @@ class _ImageCache:
     def __contains__(self, key: object) -> bool:
         return f"{self._prefix}{key}" in self._cache
 
-    def get(self, key: str, /) -> Candidates | None:
+    def get(self, key: str, /) -> Arrays | None:
         return self._cache.get(self._prefix + key)
 
-    def __setitem__(self, key: str, found: Candidates) -> None:
+    def __setitem__(self, key: str, found: Arrays) -> None:
         self._cache.put(self._prefix + key, found)
 
 

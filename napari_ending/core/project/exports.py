@@ -1,14 +1,13 @@
 """Writing a project's nuclei, with its labels in place of predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from napari_ending.core.exchange.result_files import write_result_files
 from napari_ending.core.exchange.results import Results, write_cohort_table
 from napari_ending.core.exchange.tables import Summary
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.inference.prediction import stream_nuclei
-from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.inference.prediction import NucleusStream, stream_nuclei
 from napari_ending.core.nuclei.labels import by_people
 from napari_ending.core.nuclei.regions import to_count
 from napari_ending.core.project.images import ImageEntry
@@ -53,14 +52,12 @@ def export_image(
     progress: Progress = silent,
 ) -> Summary:
     """Write files that the user has named, by their kind."""
-    stream = _nuclei(detector, snapshot, entry, progress)
-    slide, regions = snapshot.open_image(entry).slide, to_count(snapshot.regions[entry])
-    return write_result_files(stream, files, slide, snapshot.model.id, regions)
+    return write_result_files(_nuclei(detector, snapshot, entry, progress), files)
 
 
 def _nuclei(
     detector: Detector, snapshot: Snapshot, entry: ImageEntry, progress: Progress
-) -> Iterator[Nuclei]:
+) -> NucleusStream:
     """Those in the image's regions or, if it has none, all of them."""
     return stream_nuclei(
         detector,
