@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from napari_ending.core.nuclei.palette import PALETTE
 from napari_ending.core.runtime.errors import EndingError
 
 UNCLASSIFIED = "unclassified"
@@ -18,13 +19,6 @@ ABSENT = "none"
 
 MAX_CLASSES = 64
 _MAX_NAME_LENGTH = 80
-
-# None is pink, purple or black, which vanish on H&E. The first five differ in lightness as well as
-# in hue, so they stay apart with red-green colour blindness.
-_PALETTE = (
-    *("#ff6600", "#00d5ff", "#ffee00", "#00b578", "#0040ff", "#7a4a00", "#9dff8a", "#ffb066"),
-    *("#00ff00", "#007f9e", "#b5a600"),
-)
 
 
 class NucleusClass(BaseModel):
@@ -82,7 +76,7 @@ def with_classes(classes: Sequence[NucleusClass], names: Iterable[str]) -> tuple
             continue
         if len(extended) == MAX_CLASSES:
             raise EndingError(f'A model holds {MAX_CLASSES} classes at most; "{name}" is one more.')
-        colour = min(_PALETTE, key=[c.colour for c in extended].count)
+        colour = min(PALETTE, key=[c.colour for c in extended].count)
         extended.append(
             NucleusClass(name=_under_parent(checked_name(name), extended), colour=colour)
         )
