@@ -16,6 +16,7 @@ from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.pieces import read_piece
 from napari_ending.core.inference.prediction import stream_nuclei, tissue_so_far
 from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.regions import Region
 from tests.helpers import read_csv
 
@@ -86,3 +87,19 @@ def test_a_partly_read_slide_has_the_tissue_of_its_read_tiles(model, patch):
         tissue = tissue_so_far(detector, cached_slide)
     assert tissue.area_mm2() == pytest.approx(256 * 64 * MM2_PER_PX, rel=0.05)
     assert not tissue.share[:, :32].any()
+
+
+def test_a_stream_of_some_tiles_has_only_their_nuclei_labels_and_tissue(model, patch):
+    cached_slide = CachedSlide(open_slide(np.tile(patch[:64], (1, 4, 1)), 0.5))
+    labels = [Label(30, 30, "stromal"), Label(1100, 30, "stromal")]
+    with detecting(model.network, "cpu") as detector:
+        stream = stream_nuclei(
+            detector, model, cached_slide, labels=labels, tiles=[Tile(0, 1)], redraw=False
+        )
+        parts = list(stream.with_candidates())
+        assert detector.cached_tiles(cached_slide) == [Tile(0, 1)]
+    assert [nuclei.labelled.sum() for nuclei, _ in parts] == [1, 0]
+    for nuclei, found in parts:
+        assert np.array_equal(nuclei.xy, found.xy)
+        assert nuclei.xy[:, 0].min() > 1015
+    assert stream.tallies[0].area_mm2 == pytest.approx(256 * 64 * MM2_PER_PX, rel=0.05)

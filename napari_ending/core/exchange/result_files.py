@@ -40,6 +40,7 @@ def write_result_files(stream: NucleusStream, paths: dict[str, Path]) -> Summary
             mpp=slide.mpp,
             pixel_size=str(slide.pixel_size),
             files=[path.name for path in paths.values()],
+            verdict=stream.verdict,
             tallies=stream.tallies,
         )
         if COUNTS in paths:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from napari_ending.core.exchange.spreadsheet import to_cell
+from napari_ending.core.images.verdict import Verdict
 from napari_ending.core.nuclei.class_tree import with_subtypes
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region, included
@@ -47,7 +48,9 @@ class Summary(BaseModel):
     origins: list[str] = []
     """Digests of the image's path and of its contents. Either shows that it is the same image."""
     files: list[str] = []
+    verdict: Verdict = Verdict()
     tallies: list[Tally]
+    """The whole image's, then each region's. Empty if it is unusable and nobody insisted."""
 
 
 class NucleusTableWriter:

@@ -8,7 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_ending.core.images.tiling import Grid, Tile
 from napari_ending.core.images.tissue import TissueMap
+from napari_ending.core.images.verdict import Verdict
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.class_outlines import class_outlines
 from napari_ending.core.inference.clicks import nuclei_under
@@ -25,7 +27,7 @@ from napari_ending.core.nuclei.classes import (
     with_classes,
 )
 from napari_ending.core.nuclei.classified import Nuclei
-from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.labels import Label, positions
 from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any, nucleus_at
 from napari_ending.core.nuclei.outlines import rays_of
 from napari_ending.core.nuclei.regions import Region, is_counted, tiles_for
@@ -45,16 +47,23 @@ class NucleusStream:
     cached_slide: CachedSlide
     regions: Sequence[Region]
     labels: Sequence[Label]
+    tiles: Sequence[Tile] | None
+    redraw: bool
     progress: Progress
     tissue: TissueMap = field(init=False)
     tallies: list[Tally] = field(init=False)
     """The whole image's, then each included region's."""
+    verdict: Verdict = field(init=False, default_factory=Verdict)
 
     def __iter__(self) -> Iterator[Nuclei]:
+        return (nuclei for nuclei, _ in self.with_candidates())
+
+    def with_candidates(self) -> Iterator[tuple[Nuclei, Candidates]]:
+        """Each part with what the network saw of it, row for row."""
         tallying = Tallying(self.regions)
-        for nuclei in self._parts():
+        for nuclei, found in self._parts():
             tallying.add(nuclei)
-            yield nuclei
+            yield nuclei, found
         self.tallies = tallying.tallies(self.tissue)
 
     def finished(self) -> Self:
@@ -63,30 +72,32 @@ class NucleusStream:
             pass
         return self
 
-    def _parts(self) -> Iterator[Nuclei]:
+    def _parts(self) -> Iterator[tuple[Nuclei, Candidates]]:
+        grid, surfaces = self.detector.grid(self.cached_slide.slide), {}
         # Reversed, so that of two labels on one nucleus the later is kept.
-        labels = self.labels[::-1]
+        tiles, labels = tiles_for(grid, self.regions), self.labels[::-1]
+        if self.tiles is not None:
+            tiles = sorted(set(tiles).intersection(self.tiles))
+            labels = _in_tiles(labels, grid, self.tiles)
         under, _ = nuclei_under(self.detector, self.cached_slide, labels)
         yield self._labelled(under, labels)
 
         outline_at = drawn_outline_at(labels)
-        grid, surfaces = self.detector.grid(self.cached_slide.slide), {}
-        tiles = tiles_for(grid, self.regions)
         for tile, findings in self.detector.examine(self.cached_slide, tiles, self.progress):
             found, surfaces[tile] = findings
             if labels:
                 was_clicked = holds_any(found, under.xy)
                 was_redrawn = outline_at(found.xy) >= 0
                 found = found[~was_clicked & ~was_redrawn]
-            nuclei = self._counted(found, self.model.heads.classify(found), labelled=False)
-            yield self._outlined(nuclei, nuclei.channel)
+            nuclei, found = self._counted(found, self.model.heads.classify(found), labelled=False)
+            yield self._outlined(nuclei, nuclei.channel), found
         self.tissue = TissueMap(grid, surfaces)
 
     @cached_property
     def _classes(self) -> tuple[NucleusClass, ...]:
         return tuple(with_classes(self.model.classes, (label.name for label in self.labels)))
 
-    def _labelled(self, under: Candidates, labels: Sequence[Label]) -> Nuclei:
+    def _labelled(self, under: Candidates, labels: Sequence[Label]) -> tuple[Nuclei, Candidates]:
         channels = channel_by_key(self._classes)
         named = np.array([channels[class_key(label.name)] for label in labels], np.uint8)
         drawn = _with_drawn_outlines(under, labels)
@@ -95,14 +106,19 @@ class NucleusStream:
         calls = Calls(named[first], np.ones(len(first), np.float32))
         return self._counted(shown[first], calls, labelled=True)
 
-    def _counted(self, found: Candidates, calls: Calls, labelled: bool) -> Nuclei:
+    def _counted(
+        self, found: Candidates, calls: Calls, labelled: bool
+    ) -> tuple[Nuclei, Candidates]:
         by_people, mpp = np.full(len(found), labelled), self.cached_slide.slide.mpp
         nuclei = Nuclei(found.xy, found.radii, *calls, by_people, (*RESERVED, *self._classes), mpp)
-        return nuclei[(calls.channel != BACKGROUND) & is_counted(self.regions, found.xy)]
+        counts = (calls.channel != BACKGROUND) & is_counted(self.regions, found.xy)
+        return nuclei[counts], found[counts]
 
     def _outlined[Table: (Candidates, Nuclei)](
         self, nuclei: Table, channel: NDArray[np.uint8]
     ) -> Table:
+        if not self.redraw:
+            return nuclei
         radii = class_outlines(self.model, self.cached_slide.slide, nuclei, channel)
         return replace(nuclei, radii=radii)
 
@@ -114,15 +130,27 @@ def stream_nuclei(
     *,
     regions: Sequence[Region] = (),
     labels: Sequence[Label] = (),
+    tiles: Sequence[Tile] | None = None,
+    redraw: bool = True,
     progress: Progress = silent,
 ) -> NucleusStream:
-    """Nothing is read until the stream is."""
-    return NucleusStream(detector, model, cached_slide, regions, labels, progress)
+    """Nothing is read until the stream is.
+
+    `tiles` limits the nuclei, labels and tissue to those tiles. Without `redraw`, classes' own
+    mask heads are not run: counts are the same, and cached tiles need no pixels.
+    """
+    return NucleusStream(detector, model, cached_slide, regions, labels, tiles, redraw, progress)
 
 
 def tissue_so_far(detector: Detector, cached_slide: CachedSlide) -> TissueMap:
     """Of the tiles that are in the cache. It reads no pixels."""
     return TissueMap(detector.grid(cached_slide.slide), detector.cached_surfaces(cached_slide))
+
+
+def _in_tiles(labels: Sequence[Label], grid: Grid, tiles: Sequence[Tile]) -> list[Label]:
+    members = grid.tiles_at(positions(grid.slide, labels))
+    rows = sorted(row for tile in set(tiles) for row in members.get(tile, ()))
+    return [labels[row] for row in rows]
 
 
 def _with_drawn_outlines(under: Candidates, labels: Sequence[Label]) -> Candidates:
