@@ -27,3 +27,5 @@ class CachedSlide:
     cache: Cache = field(default_factory=dict[str, Arrays])
     keeps: bool = True
     """False to add nothing to the cache, in one pass over more than would fit in memory."""
+    insisted: bool = False
+    """True to count it even if it is unusable, with its blur, ink and dust left in."""
