@@ -26,16 +26,41 @@ class Spot(NamedTuple):
 
 
 def crop(spot: Spot) -> Pixels:
-    slide = spot.cached_slide.slide
-    shrink = CROP_UM / slide.mpp / CROP_PX
-    left, top = (spot.xy / shrink - CROP_PX / 2).astype(int).tolist()
-    box = Box(left, top, left + CROP_PX, top + CROP_PX).within(*slide.size_at(shrink))
-    picture = np.full((CROP_PX, CROP_PX, 3), 255, np.uint8)
-    picture[box.top - top : box.bottom - top, box.left - left : box.right - left] = slide.read(
-        box, shrink
+    """`CROP_UM` of tissue in `CROP_PX`, with the nucleus marked."""
+    shrink = CROP_UM / spot.cached_slide.slide.mpp / CROP_PX
+    picture = _centred(spot, CROP_PX, shrink)
+    corners = (corner_marks(spot) / shrink + CROP_PX / 2).round().astype(np.int32)
+    for colour, width in (((0, 0, 0), 3), ((255, 255, 255), 1)):
+        cv2.polylines(picture, list(corners), False, colour, width)
+    return picture
+
+
+def scanned_pixels(spot: Spot, side_um: float) -> Pixels:
+    """A square of tissue round the nucleus, unmarked and at the scan's own resolution."""
+    return _centred(spot, round(side_um / spot.cached_slide.slide.mpp), shrink=1)
+
+
+def corner_marks(spot: Spot) -> outlines.Floats:
+    """(4, 3, 2): the corners of a box round the nucleus, as offsets from its centre in pixels."""
+    edge = outlines.vertices(np.zeros((1, 2)), spot.radii[None])[0]
+    gap = _GAP_UM / spot.cached_slide.slide.mpp
+    (left, top), (right, bottom) = edge.min(0) - gap, edge.max(0) + gap
+    arm = min(right - left, bottom - top) / 5
+    return np.array(
+        [
+            [(x + across, y), (x, y), (x, y + down)]
+            for x, across in ((left, arm), (right, -arm))
+            for y, down in ((top, arm), (bottom, -arm))
+        ]
     )
-    radii = (spot.radii + _GAP_UM / slide.mpp) / shrink
-    ring = outlines.vertices(spot.xy[None] / shrink - (left, top), radii[None])[0]
-    for x, y in ring[::2].round().astype(int).tolist():
-        cv2.circle(picture, (x, y), 1, (0, 255, 120), -1, cv2.LINE_AA)
+
+
+def _centred(spot: Spot, side_px: int, shrink: float) -> Pixels:
+    """White where it reaches beyond the image."""
+    slide = spot.cached_slide.slide
+    left, top = (spot.xy / shrink - side_px / 2).round().astype(int).tolist()
+    box = Box(left, top, left + side_px, top + side_px).within(*slide.size_at(shrink))
+    rows, columns = slice(box.top - top, box.bottom - top), slice(box.left - left, box.right - left)
+    picture = np.full((side_px, side_px, 3), 255, np.uint8)
+    picture[rows, columns] = slide.read(box, shrink)
     return picture

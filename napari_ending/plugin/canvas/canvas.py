@@ -26,6 +26,8 @@ from napari_ending.plugin.state.pen import Tool
 _SETTLE_MS = 80
 _FEW_TILES = 30
 _FLOOD_MS = 300
+_FOLLOW_MS = 150
+"""The gallery shows its next picture first, and quick answers leave the canvas be."""
 _DRAG_PX = 4
 _LEFT_BUTTON, _RIGHT_BUTTON = 1, 2
 _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
@@ -53,13 +55,18 @@ class Canvas:
         self._timer = QTimer()
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._draw)
+        self._following = QTimer()
+        self._following.setSingleShot(True)
+        self._following.timeout.connect(app.gallery.show_on_canvas)
 
         app.image_list.changed.connect(self._show_image)
         app.image_list.regions_changed.connect(self._show_regions)
         app.image_list.look_at.connect(self._look_at)
         app.visible.changed.connect(self._draw_soon)
         app.comparing.modes_changed.connect(self._draw_soon)
-        app.opened.labels_changed.connect(self._show_labels)
+        app.opened.labels_changed.connect(self._redraw_labels)
+        app.display.changed.connect(self._redraw)
+        app.gallery.moved.connect(self._follow_gallery)
         self._view_events = [
             viewer.scene.camera.events,
             viewer.canvas.events.size,
@@ -74,7 +81,7 @@ class Canvas:
 
     @property
     def idle(self) -> bool:
-        return not self._timer.isActive()
+        return not (self._timer.isActive() or self._following.isActive())
 
     @property
     def _is_set(self) -> bool:
@@ -85,6 +92,7 @@ class Canvas:
     def detach(self) -> None:
         """Stop listening. Safe even once the window is gone."""
         self._timer.stop()
+        self._following.stop()
         self.adoption.close()
         for events in self._view_events:
             events.disconnect(self._view_moved)
@@ -103,6 +111,8 @@ class Canvas:
         """A press and release in one place is a click. A drag is left to napari, which pans."""
         active = self._viewer.layers.selection.active
         if self._steps or event.modifiers or (active is not None and active.mode != "pan_zoom"):
+            return
+        if self._app.gallery.is_blind:  # Labels are hidden, so none may be made unseen.
             return
         slide, has_pen = self.image_view.slide, self._app.pen.tool != Tool.CLICK
         if has_pen and event.button == _LEFT_BUTTON and self.image_view.is_facing:
@@ -142,6 +152,7 @@ class Canvas:
     def _look_at(self, x: float, y: float) -> None:
         self._spot = x, y
         self.image_view.close_up(x, y)
+        self._redraw()
 
     def _show_image(self) -> None:
         self.regions.clear()
@@ -187,14 +198,31 @@ class Canvas:
             self.second.mirror()
 
     def _show_labels(self) -> None:
-        project, entry, frame = (
-            self._app.opened.project,
-            self._app.image_list.entry,
-            self.image_view.frame(),
+        app, entry, frame = self._app, self._app.image_list.entry, self.image_view.frame()
+        if not (entry and frame and self._is_set):
+            return
+        project, display, question = app.opened.project, app.display, app.gallery.current
+        labels = (
+            [] if display.is_bare else project.labels.within(entry.id, frame.bounds, MOST_SHOWN)
         )
-        if entry and frame and self._is_set:
-            labels = project.labels.within(entry.id, frame.bounds, MOST_SHOWN)
-            self.marks.draw(frame, labels, [*RESERVED, *project.classes])
+        shown = [c for c in (*RESERVED, *project.classes) if c.name not in display.hidden]
+        is_here = question and question.image == entry.id and not display.is_peeking
+        self.marks.draw(frame, labels, shown, question.spot if question and is_here else None)
+
+    def _follow_gallery(self) -> None:
+        self._following.start(_FOLLOW_MS)
+
+    def _redraw_labels(self) -> None:
+        """After an answer in the gallery, that waits until the canvas has followed."""
+        if self._app.gallery.listening:
+            self.marks.frame = None
+            self._timer.start(_FOLLOW_MS + _SETTLE_MS)
+        else:
+            self._show_labels()
+
+    def _redraw(self) -> None:
+        self.marks.frame = None
+        self._draw_soon()
 
     def _show_regions(self) -> None:
         if self._is_set:
@@ -259,13 +287,13 @@ class Canvas:
             views.append((self.second.image_view, self.second.overlays, True))
         for image_view, overlays, before in views:
             frame = image_view.frame() or frame
-            tiles = self._app.visible.within(frame.bounds)
+            tiles = [] if self._app.display.is_bare else self._app.visible.within(frame.bounds)
             overlays.draw(frame, tiles, comparing.comparison, before, changed_only)
             image_view.caption(self._caption(before, changed_only))
 
     def _caption(self, before: bool, changed_only: bool) -> str:
         comparing = self._app.comparing
-        if not comparing.has_before:
+        if not comparing.has_before or self._app.gallery.is_blind:
             return ""
         title = f"Before ({comparing.before.name})" if before else f"After ({comparing.after.name})"
         return f"{title}: changes only" if changed_only else title

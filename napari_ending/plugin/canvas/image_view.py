@@ -19,7 +19,8 @@ OURS_KEY = "napari-ending layer"
 
 _SPARE = 0.12
 """The share of the view that is drawn beyond each edge, ready for a pan."""
-_CLOSE_UP_UM = 120
+_CLOSE_UP_UM = 0.25
+"""To a pixel of the screen: 40x."""
 
 
 def is_in_um(layer: Layer | None) -> bool:
@@ -176,16 +177,16 @@ class ImageView:
         if self.slide:
             width, height = self.slide.size
             extent = np.take((height, width), self.axes)
-            self._aim(width / 2, height / 2, min(self.viewer.canvas.size / extent))
+            self._aim(width / 2, height / 2, 0.97 * min(self.viewer.canvas.size / extent))
 
     def close_up(self, x: float, y: float) -> None:
         if self.slide:
-            self._aim(x, y, min(self.viewer.canvas.size) * self.slide.mpp / _CLOSE_UP_UM)
+            self._aim(x, y, self.slide.mpp / _CLOSE_UP_UM)
 
     def _aim(self, x: float, y: float, magnification: float) -> None:
         camera = self.viewer.scene.camera
         camera.center = (0, *(self.to_scene @ (y, x, 1))[self.axes])
-        camera.zoom = 0.97 * magnification / self._world_per_pixel
+        camera.zoom = magnification / self._world_per_pixel
 
     @property
     def _world_per_pixel(self) -> float:

@@ -1,4 +1,4 @@
-"""The user's labels and the stroke being drawn. The project holds labels; this only shows them."""
+"""The user's labels, the stroke being drawn, and the nucleus that the gallery asks about."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ from napari_ending.core.images.level import Pixels
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.nuclei.outlines import Floats
+from napari_ending.core.review.crops import Spot, corner_marks
 from napari_ending.plugin.canvas.image_view import ImageView
 from napari_ending.plugin.canvas.painting import OUTLINES_UP_TO_UM, Frame
 from napari_ending.plugin.canvas.picture_layer import PictureLayer
@@ -18,6 +19,7 @@ MOST_SHOWN = 3000
 
 _BLACK, _WHITE = (0, 0, 0, 255), (255, 255, 255, 255)
 _BITS = 3
+_LEAST_MARK_PX = 28
 
 
 class Marks:
@@ -28,10 +30,16 @@ class Marks:
         self.frame: Frame | None = None
         self._picture: Pixels | None = None
 
-    def draw(self, frame: Frame, labels: Sequence[Label], classes: Sequence[NucleusClass]) -> None:
+    def draw(
+        self,
+        frame: Frame,
+        labels: Sequence[Label],
+        classes: Sequence[NucleusClass],
+        asked_about: Spot | None,
+    ) -> None:
         """Dots and outlines are edged in black, to tell them from the model's."""
         self.frame, self._picture = frame, None
-        if labels:
+        if labels or asked_about:
             self._picture = picture = frame.blank()
             dot = int(np.clip(3 / frame.pixel_um, 5, 8))
             for c in classes:
@@ -49,6 +57,8 @@ class Marks:
                     rings = shapely.get_rings(shapely.get_parts([n.outline for n in own]))
                     points, ring = shapely.get_coordinates(rings, return_index=True)
                     _trace(picture, frame, points, ring, (*c.rgb, 255), 1 + (frame.pixel_um < 0.3))
+            if asked_about:
+                _mark(picture, frame, asked_about)
             self.layer.restore()
         self.layer.show(frame, self._picture)
 
@@ -58,6 +68,14 @@ class Marks:
             _trace(picture, self.frame, stroke, np.zeros(len(stroke), int), _WHITE, 2)
             self.layer.restore()
             self.layer.show(self.frame, picture)
+
+
+def _mark(picture: Pixels, frame: Frame, spot: Spot) -> None:
+    """The gallery's corner marks, which stay large enough to find at low power."""
+    corners = corner_marks(spot).reshape(-1, 2)
+    least = frame.pixels(_LEAST_MARK_PX) * frame.step
+    corners *= max(least / np.ptp(corners, axis=0).max(), 1)
+    _trace(picture, frame, spot.xy + corners, np.arange(len(corners)) // 3, _WHITE, 2)
 
 
 def _trace(

@@ -5,6 +5,7 @@ from napari_ending.core.project.versions import Status
 from napari_ending.plugin.state.advice import Advice
 from napari_ending.plugin.state.asking import Asking
 from napari_ending.plugin.state.comparing import Comparing
+from napari_ending.plugin.state.display import Display
 from napari_ending.plugin.state.exporting import Exporting
 from napari_ending.plugin.state.gallery import Gallery
 from napari_ending.plugin.state.history import History
@@ -13,6 +14,7 @@ from napari_ending.plugin.state.importing import Importing
 from napari_ending.plugin.state.labelling import Labelling
 from napari_ending.plugin.state.lanes import Post
 from napari_ending.plugin.state.learning import Learning
+from napari_ending.plugin.state.live_learning import LiveLearning
 from napari_ending.plugin.state.open_project import OpenProject
 from napari_ending.plugin.state.pen import Pen, Tool
 from napari_ending.plugin.state.reviewing import Reviewing
@@ -39,11 +41,14 @@ class App:
         self.importing = Importing(opened, image_list, self.undo_stack)
         self.pen = Pen(opened, image_list, self.visible, self.labelling)
         self.gallery = Gallery(opened, image_list, self.labelling)
+        self.live = LiveLearning(opened, self.gallery)
+        self.display = Display(opened, self.gallery)
         self.asking = Asking(opened, self.labelling, self.gallery)
         self.reviewing = Reviewing(opened, self.comparing, self.visible, self.gallery)
         self.scoring = Scoring(opened, self.comparing)
         self.exporting = Exporting(opened, image_list)
         self.learning.learnt.connect(self.advice.renew)
+        self.live.learnt.connect(self.advice.renew)
         self.learning.learnt.connect(self.gallery.after_new_model)
         self.learning.learnt.connect(self._warn_of_forgetting)
         self.history.edited.connect(self.gallery.close)  # Its questions name the old classes.
@@ -56,8 +61,11 @@ class App:
             self.labelling.choose(name)
 
     def undo(self) -> None:
-        self.undo_stack.undo()
-        self.gallery.follow_undo()
+        if self.gallery.is_blind:
+            self.gallery.take_back()
+        else:
+            self.undo_stack.undo()
+            self.gallery.follow_undo()
 
     def make_subtype(self, name: str, parent: str) -> None:
         """Rename a class as a subtype and, if the model has learnt it, learn it as one."""
@@ -72,6 +80,10 @@ class App:
 
     def next_step(self) -> str:
         project, image_list = self.opened.project, self.image_list
+        if self.gallery.is_blind and not all(q.answer for q in self.gallery.questions):
+            return "Name each marked nucleus in the gallery. The model's calls are hidden."
+        if self.gallery.is_blind:
+            return "Close the gallery, and the model's calls come back."
         if image_list.needs_relink:
             return "Show where this image is now, with Relink."
         if image_list.cached_slide is None:
@@ -84,7 +96,8 @@ class App:
             return "Put a few dozen outlines right, in different places. Then press Learn."
         if (name := self.advice.class_for_a_deep_step) and not project.has_unlearnt_labels:
             return f"The model misses many {name} nuclei. Try a deep step."
-        if project.versions.current.status == Status.UNREVIEWED and not project.has_unlearnt_labels:
+        is_unreviewed = project.versions.current.status == Status.UNREVIEWED
+        if is_unreviewed and not (project.has_unlearnt_labels or self.live.is_on):
             return "Press F to flick between before and after. Then keep or discard the step."
         tally, known = project.labels.tally(), project.model.classes
         active = [c for c in project.classes if c not in known and c.name == self.labelling.active]
@@ -93,6 +106,8 @@ class App:
         latest = project.versions.all()[-1]
         if latest.status == Status.DISCARDED and latest.labels_digest == project.labels.digest():
             return "Change the labels, or remove a class, before you press Learn again."
+        if self.live.is_on:
+            return "Go on labelling, and the model follows. Press Keep to keep a version."
         if project.has_unlearnt_labels:
             return "Press Learn."
         if self.comparing.has_before:

@@ -1,6 +1,7 @@
 """Clicks and regions, and the class that a click gives."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from psygnal import Signal
@@ -50,11 +51,15 @@ class Labelling:
         )
         self.active: str | None = None
         """The class that a click gives. With none, a click does nothing."""
-        opened.classes_changed.connect(self._check_active)
+        self._keyed = [c.name for c in opened.project.classes]
+        opened.classes_changed.connect(self._follow_classes)
 
     def class_for_key(self, key: int) -> str | None:
-        names = [NOT_A_NUCLEUS, *(c.name for c in self._opened.project.classes)]
+        names = [NOT_A_NUCLEUS, *self._keyed]
         return names[key] if key < len(names) else None
+
+    def key_of(self, name: str) -> int | None:
+        return next((key for key in range(10) if self.class_for_key(key) == name), None)
 
     def choose(self, name: str | None) -> None:
         self.active = name
@@ -77,13 +82,18 @@ class Labelling:
             name, xy = None if erase else self.active, np.array([x, y])
             self.store(entry.id, clicking.click(xy, name, *self._near(entry.id, xy, mpp), mpp))
 
-    def answer(self, image: int, spot: Spot, name: str) -> None:
-        """Label a nucleus that the model asked about."""
-        old = self.labels_on(image, spot)
-        self.store(image, clicking.relabel(old, spot.xy, name, Source.ANSWER))
+    def answer(self, answers: Sequence[tuple[int, Spot, str]]) -> None:
+        """Label nuclei that the model asked about, each by its image and class, as one undo."""
+        by_image: dict[int, list[Relabelling]] = defaultdict(list)
+        for image, spot, name in answers:
+            old = self.labels_on(image, spot)
+            by_image[image].append(clicking.relabel(old, spot.xy, name, Source.ANSWER))
+        self._store_all({image: _joined(parts) for image, parts in by_image.items()})
 
     def labels_on(self, image: int, spot: Spot) -> list[Label]:
-        mpp = spot.cached_slide.slide.mpp
+        (x, y), mpp = spot.xy.tolist(), spot.cached_slide.slide.mpp
+        if not self.labels_near(image, (x, y, x, y), mpp):
+            return []
         return clicking.labels_of(spot.xy, spot.radii, *self._near(image, spot.xy, mpp), mpp)
 
     def labels_near(self, image: int, bounds: Bounds, mpp: float) -> list[Label]:
@@ -92,11 +102,7 @@ class Labelling:
         return self._opened.project.labels.within(image, (reach + bounds).tolist())
 
     def store(self, image: int, relabelling: Relabelling) -> None:
-        new, old = relabelling
-        if new or old:
-            edit = self._opened.project.add_labels(image, new, [label.id for label in old])
-            self._undo_stack.record({image: Change(edit)})
-            self._explain_parents_label(image, new)
+        self._store_all({image: relabelling})
 
     def begin_fully_labelled_region(self) -> frozenset[str]:
         """The classes that a region drawn now is complete for."""
@@ -112,6 +118,19 @@ class Labelling:
         if added or removed:
             self._opened.project.regions.edit(image, added, removed)
             self._undo_stack.record({image: Change(added_regions=added, removed_regions=removed)})
+
+    def _store_all(self, by_image: Mapping[int, Relabelling]) -> None:
+        project = self._opened.project
+        with project.transaction():
+            action = {
+                image: Change(project.add_labels(image, new, [label.id for label in old]))
+                for image, (new, old) in by_image.items()
+                if new or old
+            }
+        if action:
+            self._undo_stack.record(action)
+        for image in action:
+            self._explain_parents_label(image, by_image[image].new)
 
     def _explain_parents_label(self, image: int, labels: Sequence[Label]) -> None:
         """On a nucleus that is called one of its subtypes, it corrects nothing."""
@@ -135,6 +154,16 @@ class Labelling:
         is_on_screen = self._image_list.entry and self._image_list.entry.id == image
         return self.labels_near(image, (x, y, x, y), mpp), found if is_on_screen else found[:0]
 
-    def _check_active(self) -> None:
-        if self.active not in (None, *(c.name for c in (*RESERVED, *self._opened.project.classes))):
+    def _follow_classes(self) -> None:
+        names = [c.name for c in self._opened.project.classes]
+        # Learning may reorder the classes, and must not move the keys under the user's fingers.
+        if set(names) >= set(self._keyed):
+            names = list(dict.fromkeys([*self._keyed, *names]))
+        self._keyed = names
+        if self.active not in (None, *(c.name for c in RESERVED), *names):
             self.choose(None)
+
+
+def _joined(parts: Sequence[Relabelling]) -> Relabelling:
+    new = [label for part in parts for label in part.new]
+    return Relabelling(new, [label for part in parts for label in part.old])

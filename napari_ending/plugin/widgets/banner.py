@@ -33,6 +33,9 @@ class Banner(Panel):
                 app.advice.changed,
                 app.history.kept,
                 app.pen.tool_changed,
+                app.gallery.replaced,
+                app.gallery.finished,
+                app.live.toggled,
             ),
         ):
             signal.connect(self._refresh)

@@ -1,114 +1,135 @@
-"""The strip of nuclei under the canvas."""
+"""The gallery's dock, under the canvas."""
 
 from napari.qt import Window
-from qtpy.QtCore import QEvent, QSize, Qt
-from qtpy.QtGui import QHideEvent, QIcon, QImage, QPixmap
-from qtpy.QtWidgets import QListWidget, QListWidgetItem
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtGui import QHideEvent
+from qtpy.QtWidgets import QComboBox, QMainWindow, QSizePolicy, QSlider
 
-from napari_ending.core.images.level import Pixels
 from napari_ending.plugin.state.app import App
+from napari_ending.plugin.state.questions import Order, orders_for
+from napari_ending.plugin.widgets.gallery_answers import AnswerButtons
+from napari_ending.plugin.widgets.gallery_grid import USUAL_PX, GalleryGrid
+from napari_ending.plugin.widgets.nucleus_picture import CloseUp
 from napari_ending.plugin.widgets.parts import Panel, main_window, plain_label
 
-_PICTURE_PX = 100
-_CAPTION_PX = 30
+_SHARE_OF_HEIGHT = 0.5
+_SIDE_DOCKS = {
+    Qt.Corner.BottomLeftCorner: Qt.DockWidgetArea.LeftDockWidgetArea,
+    Qt.Corner.BottomRightCorner: Qt.DockWidgetArea.RightDockWidgetArea,
+}
 
 
-class GalleryStrip(Panel):
-    """The pictures of the gallery's questions."""
+class GalleryDock(Panel):
+    """The grid and the close-up, between the title and the answer buttons."""
 
     def __init__(self, app: App, window: Window) -> None:
         super().__init__(app)
-        self._window = window
-        self.column.setContentsMargins(2, 0, 6, 0)
-        gallery = app.gallery
-        self.title = plain_label()
-        self.before = self.button("Before was right", "Key B.", lambda: self._side_with("before"))
-        self.after = self.button("After is right", "Key A.", lambda: self._side_with("after"))
-        self.done = self.button("Close", "Your answers are already saved.", gallery.close)
-        self.row(self.title, self.before, self.after, self.done, stretch=0)
+        self._window, gallery = window, app.gallery
+        self._corners: tuple[QMainWindow, dict[Qt.Corner, Qt.DockWidgetArea]] | None = None
+        self.column.setContentsMargins(2, 2, 6, 2)
+        self.grid, self.answers = GalleryGrid(app), AnswerButtons(app)
 
-        self.strip = QListWidget()
-        self.strip.setViewMode(QListWidget.ViewMode.IconMode)
-        self.strip.setMovement(QListWidget.Movement.Static)
-        self.strip.setWrapping(False)
-        self.strip.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.strip.setIconSize(QSize(_PICTURE_PX, _PICTURE_PX))
-        self.strip.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.strip.setFixedHeight(_PICTURE_PX + _CAPTION_PX + 24)
-        self.strip.setStyleSheet(
-            "QListWidget::item { border: 3px solid transparent; margin: 0; padding: 0 }"
-            "QListWidget::item:selected { border: 3px solid #ffc400 }"
+        self.title = plain_label()
+        self.rest = self.button(
+            "",
+            "Label every picture that you have been shown, and have not answered,\n"
+            "as the model calls it (R). Correct the wrong ones first.",
+            gallery.confirm_the_rest,
         )
-        self.strip.itemClicked.connect(lambda item: gallery.select(self.strip.row(item), jump=True))
-        self.column.addWidget(self.strip)
-        gallery.replaced.connect(self._fill)
+        self.order = QComboBox()
+        self.order.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.order.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.order.activated.connect(lambda _: gallery.sort(Order(self.order.currentText())))
+        self.picture_size = QSlider(Qt.Orientation.Horizontal)
+        self.picture_size.setToolTip("The size of the pictures.")
+        self.picture_size.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.picture_size.setRange(USUAL_PX * 2 // 3, USUAL_PX * 5 // 2)
+        self.picture_size.setValue(USUAL_PX)
+        self.picture_size.setFixedWidth(64)
+        self.picture_size.valueChanged.connect(self.grid.set_picture_size)
+        self.done = self.button("Close", "Your answers are already saved.", gallery.close)
+        size_word = plain_label("Size")
+        self.row(
+            self.title, self.rest, self.order, size_word, self.picture_size, self.done, stretch=0
+        )
+        self.title.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
+
+        pictures = self.row(self.grid, CloseUp(gallery), stretch=0)
+        self.column.setStretchFactor(pictures, 1)
+        self.column.addWidget(self.answers)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+
+        gallery.replaced.connect(self._open_or_close)
         gallery.changed.connect(self._refresh)
-        app.opened.classes_changed.connect(self._refresh)
+        self.grid.scrolled.connect(self._show_rest)
 
     def event(self, event: QEvent) -> bool:
-        # The user has closed the dock. Number keys must not answer questions that nobody sees.
-        if (
-            event.type() == QEvent.Type.ParentChange
-            and not self.parent()
-            and self.app.gallery.question_set
-        ):
-            self.app.gallery.close()
+        # napari closes a dock by taking the widget out of it.
+        if event.type() == QEvent.Type.ParentChange and not self.parent():
+            self._restore_corners()
+            if self.app.gallery.question_set:
+                self.app.gallery.close()
         return super().event(event)
 
     def hideEvent(self, event: QHideEvent) -> None:
-        self.app.gallery.listening = False
+        """Number keys must not answer questions that nobody sees."""
+        if not event.spontaneous():
+            self.app.gallery.listening = False
 
-    def _side_with(self, side: str) -> None:
-        self.app.gallery.select(self.app.gallery.index)
-        self.app.gallery.side_with(side)
+    def _open_or_close(self) -> None:
+        question_set = self.app.gallery.question_set
+        if question_set is None:
+            if self.parent():
+                self._window.remove_dock_widget(self)
+            return
+        self.order.clear()
+        self.order.addItems([order.value for order in orders_for(question_set)])
+        self.order.setVisible(self.order.count() > 1)
+        if not self.parent():
+            self._dock()
+        self.show()
+        self.parentWidget().show()
+        self.grid.setFocus()
 
-    def _fill(self) -> None:
-        self.strip.clear()
-        for question in (
-            self.app.gallery.question_set.questions if self.app.gallery.question_set else []
-        ):
-            assert question.picture is not None
-            item = QListWidgetItem(_icon(question.picture), "", self.strip)
-            item.setSizeHint(QSize(_PICTURE_PX + 12, _PICTURE_PX + _CAPTION_PX + 8))
-        self._refresh()
-        if self.app.gallery.question_set and not self.parent():
-            self._window.add_dock_widget(self, name="Nuclei to look at", area="bottom")
-            self.show()
-            # The strip stops short of the panel, which keeps its full height.
-            corner, area = Qt.Corner.BottomRightCorner, Qt.DockWidgetArea.RightDockWidgetArea
-            main_window(self).setCorner(corner, area)
-        elif not self.app.gallery.question_set and self.parent():
-            self._window.remove_dock_widget(self)
+    def _dock(self) -> None:
+        dock = self._window.add_dock_widget(
+            self, name="Gallery", area="bottom", add_vertical_stretch=False
+        )
+        window = main_window(self)
+        # The side docks keep their full height. Stacked on this one, they outgrow a small screen.
+        self._corners = window, {corner: window.corner(corner) for corner in _SIDE_DOCKS}
+        for corner, area in _SIDE_DOCKS.items():
+            window.setCorner(corner, area)
+        height = round(window.height() * _SHARE_OF_HEIGHT)
+        window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
+
+    def _restore_corners(self) -> None:
+        if self._corners:
+            (window, corners), self._corners = self._corners, None
+            for corner, area in corners.items():
+                window.setCorner(corner, area)
 
     def _refresh(self) -> None:
+        if question_set := self.app.gallery.question_set:
+            self.title.setText(f"{question_set.title}  {self._hint(question_set.when_done)}")
+            self._show_rest()
+
+    def _hint(self, when_done: str) -> str:
         gallery = self.app.gallery
-        if gallery.question_set is None:
-            return
-        questions = gallery.question_set.questions
-        for row, question in enumerate(questions):
-            self.strip.item(row).setText(
-                f"✓ {question.answer}" if question.answer else question.caption or "?"
-            )
-        self.strip.setCurrentRow(gallery.index if gallery.listening else -1)
-        sided = questions[0].before != questions[0].after
-        self.before.setVisible(sided)
-        self.after.setVisible(sided)
-        keys = [f"{key} {self.app.labelling.class_for_key(key)}" for key in self._keys()]
-        if sided:
-            keys = ["B before", "A after", *keys]
-        hint = f"Press {', '.join(keys)}; S skips."
-        if not gallery.listening:
-            finished = all(question.answer for question in questions)
-            hint = "All answered. Press Learn." if finished else "Click a picture to answer it."
-        self.title.setText(f"{gallery.question_set.title}  {hint}")
+        answered, count = sum(map(gallery.is_settled, gallery.questions)), len(gallery.questions)
+        if answered == count:
+            needs_learn = not gallery.is_blind and not self.app.live.is_on
+            return f"All answered. {when_done or ('Press Learn.' if needs_learn else '')}".strip()
+        progress = f"{answered:,} of {count:,} answered."
+        if len(gallery.selected) > 1:
+            return f"{progress} One answer goes to the {len(gallery.selected):,} selected."
+        return progress if gallery.selected else f"{progress} Click a picture to answer it."
 
-    def _keys(self) -> list[int]:
-        return [key for key in (*range(1, 10), 0) if self.app.labelling.class_for_key(key)]
-
-
-def _icon(rgb: Pixels) -> QIcon:
-    height, width, _ = rgb.shape
-    image = QImage(rgb.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
-    icon = QIcon(QPixmap.fromImage(image))
-    icon.addPixmap(QPixmap.fromImage(image), QIcon.Mode.Selected)  # Untinted.
-    return icon
+    def _show_rest(self) -> None:
+        gallery = self.app.gallery
+        count = len(gallery.rest)
+        self.rest.setVisible(
+            bool(gallery.current and gallery.current.call) and not gallery.is_blind
+        )
+        self.rest.setEnabled(count > 0)
+        self.rest.setText(f"All the rest are right ({count:,})")

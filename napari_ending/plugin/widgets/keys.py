@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from qtpy.QtGui import QKeySequence, QShortcut
+from napari.qt import get_qapp
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QKeyEvent, QKeySequence, QShortcut
 from qtpy.QtWidgets import QMessageBox, QWidget
 
 from napari_ending.plugin.state.app import App
@@ -21,8 +23,13 @@ _HELP = {
     "L": "Learn",
     "F": "Flick between before and after",
     "C": "Show only the changed nuclei",
+    "H, held down": "Hide everything but the tissue",
+    "O": "Outlines, or filled",
+    "I": "Show the chosen class alone, or all again",
     "B, A": "In the gallery: before was right, after is right",
     "S": "In the gallery: skip",
+    "R": "In the gallery: all the rest are right",
+    "Shift-click, Ctrl-click, drag": "In the gallery: select several, to answer them at once",
     "Page Up, Page Down": "Previous image, next image",
 }
 
@@ -31,6 +38,32 @@ def bind_keys(panel: Panel) -> None:
     """The keys last as long as `panel` is on screen."""
     for key, action in _actions(panel.app).items():
         QShortcut(QKeySequence(key), panel).activated.connect(panel.guarded(action))
+    _HeldKey(Qt.Key.Key_H, panel, panel.app.display.peek)
+
+
+class _HeldKey(QObject):
+    """Reports when a key goes down, and when it comes up. A shortcut knows only the first."""
+
+    def __init__(self, key: Qt.Key, panel: Panel, report: Callable[[bool], None]) -> None:
+        super().__init__(panel)
+        self._key, self._report = key, report
+        shortcut = QShortcut(QKeySequence(key), panel)
+        shortcut.setAutoRepeat(False)
+        shortcut.activated.connect(self._press)
+
+    def _press(self) -> None:
+        get_qapp().installEventFilter(self)  # Only while it is held: a filter slows every event.
+        self._report(True)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        is_own = (
+            isinstance(event, QKeyEvent) and event.key() == self._key and not event.isAutoRepeat()
+        )
+        is_released = is_own and event.type() == QEvent.Type.KeyRelease
+        if is_released or event.type() == QEvent.Type.WindowDeactivate:
+            get_qapp().removeEventFilter(self)
+            self._report(False)
+        return False
 
 
 def show_keys(parent: QWidget) -> None:
@@ -50,6 +83,9 @@ def _actions(app: App) -> dict[str, Callable[[], Any]]:
         "B": partial(app.gallery.side_with, "before"),
         "A": partial(app.gallery.side_with, "after"),
         "S": lambda: app.gallery.select(app.gallery.index + 1),
+        "R": app.gallery.confirm_the_rest,
+        "O": app.display.toggle_fill,
+        "I": lambda: app.labelling.active and app.display.show_alone(app.labelling.active),
         "PgUp": partial(app.image_list.turn, -1),
         "PgDown": partial(app.image_list.turn, 1),
     }

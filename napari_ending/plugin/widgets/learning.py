@@ -10,7 +10,7 @@ from napari_ending.plugin.widgets.parts import Panel, heading, plain_tip
 
 
 class LearningPanel(Panel):
-    """The Learn, Deep, Keep and Discard buttons, above the progress bar."""
+    """The Learn, Live, Deep, Keep and Discard buttons, above the progress bar."""
 
     def __init__(self, app: App) -> None:
         super().__init__(app)
@@ -19,13 +19,21 @@ class LearningPanel(Panel):
             "Learn", "Teach the model all your labels (L).", app.learning.learn
         )
         self.learn.setStyleSheet("font-weight: bold")
+        self.live = self.button(
+            "Live",
+            "Learn after every label. Each step replaces the last in History, until you keep one.",
+            lambda: app.live.switch(not app.live.is_on),
+        )
+        self.live.setCheckable(True)
+        app.live.toggled.connect(lambda: self.live.setChecked(app.live.is_on))
         self.deep = self.button("Deep…", "Correct outlines, or train the whole network.")
         self.deep.setCheckable(True)
         self.keep = self.button("Keep", "Accept the last step.", history.keep)
         self.discard = self.button(
             "Discard", "Go back to the model before the last step. Labels stay.", history.discard
         )
-        self.row(heading("3 Teach"), self.learn, self.deep, self.keep, self.discard, stretch=1)
+        buttons = (self.learn, self.live, self.deep, self.keep, self.discard)
+        self.row(heading("3 Teach"), *buttons, stretch=1)
 
         self.status = QElidingLabel()
         self.status.setTextFormat(Qt.TextFormat.PlainText)
@@ -37,7 +45,7 @@ class LearningPanel(Panel):
         self.cancel = self.button("Cancel", "Stop. Nothing will have changed.", self._cancel)
         self.row(self.status, self.bar, self.cancel, stretch=0).setFixedHeight(24)
 
-        self._lanes = (opened.jobs.task, app.gallery.lane, app.visible.lane)
+        self._lanes = (opened.jobs.task, app.gallery.lane, app.live.lane, app.visible.lane)
         for lane in self._lanes:
             lane.changed.connect(self._show_progress)
         opened.jobs.device_changed.connect(self._show_progress)

@@ -20,7 +20,7 @@ from napari_ending.plugin.widgets.changes import ChangesTab
 from napari_ending.plugin.widgets.classes import ClassesPanel
 from napari_ending.plugin.widgets.deep import DeepPage
 from napari_ending.plugin.widgets.exporting import ExportTab
-from napari_ending.plugin.widgets.gallery import GalleryStrip
+from napari_ending.plugin.widgets.gallery import GalleryDock
 from napari_ending.plugin.widgets.history import HistoryTab
 from napari_ending.plugin.widgets.images import ImagesPanel
 from napari_ending.plugin.widgets.keys import bind_keys
@@ -48,7 +48,7 @@ class EndingWidget(QScrollArea):
         self.canvas = Canvas(self._viewer, app, lambda: main_window(self))
         self._lay_out()
         bind_keys(self.body)
-        self.gallery = GalleryStrip(app, self._viewer.window)
+        self.gallery = GalleryDock(app, self._viewer.window)
         app.learning.learnt.connect(self._show_changes)
 
         self._release = _Release(app, self.canvas, self.banner.log_handler)
