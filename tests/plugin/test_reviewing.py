@@ -17,21 +17,21 @@ def test_from_a_cell_of_the_table_to_a_label(teacher):
         rows.index(UNSEEN), columns.index(user.project.model.channel_of("lymphocyte"))
     )
     user.click_item(table, table.visualItemRect(cell))
-    assert gallery.isVisible() and f"of {cell.text()}." in gallery.title.text()
+    questions, grid = user.app.gallery.questions, gallery.grid
+    assert gallery.isVisible() and len(questions) == int(cell.text()) > 20
+    assert 0 < sum(question.label == "lymphocyte" for question in questions) <= 12
 
-    questions, strip = user.app.gallery.question_set.questions, gallery.strip
-    user.click_item(strip, strip.visualItemRect(strip.item(1)))
-    assert user.viewer.scene.camera.center[:0:-1] == pytest.approx(
-        questions[1].spot.xy * 0.5, abs=0.5
-    )
+    rows = [row for row, question in enumerate(questions) if not question.label][1:4]
+    user.click_item(grid, grid.visualRect(grid.model().index(rows[0], 0)))
+    camera = user.viewer.scene.camera
+    assert camera.center[:0:-1] == pytest.approx(questions[rows[0]].spot.xy * 0.5, abs=0.5)
+    assert 1 / camera.zoom == pytest.approx(0.25), "40x"
     for key in (Qt.Key.Key_B, Qt.Key.Key_A, Qt.Key.Key_1):
         user.key(key)
-    answers = [
-        user.app.labelling.labels_on(1, question.spot)[0].name for question in questions[1:4]
-    ]
+    answers = [user.app.labelling.labels_on(1, questions[row].spot)[0].name for row in rows]
     assert answers == ["unclassified", "lymphocyte", "epithelial"]
     user.key(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
-    assert (questions[3].answer, user.app.gallery.index) == (None, 3)
+    assert (questions[rows[2]].answer, user.app.gallery.index) == (None, rows[2])
     user.key(Qt.Key.Key_L)
     assert user.project.versions.current.number == 3
     assert not gallery.isVisible()

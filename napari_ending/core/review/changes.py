@@ -16,12 +16,13 @@ from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.class_outlines import class_outlines
 from napari_ending.core.inference.detector import Detector
+from napari_ending.core.model.heads import Calls
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
 from napari_ending.core.nuclei.class_tree import tree_of
 from napari_ending.core.nuclei.classes import ABSENT, NucleusClass, channel_by_key, class_key
-from napari_ending.core.nuclei.matching import pair_up
+from napari_ending.core.nuclei.matching import Outlined, Outlines, pair_up
 from napari_ending.core.nuclei.outlines import Floats
 from napari_ending.core.runtime.columns import Columns
 from napari_ending.core.runtime.errors import EndingError
@@ -50,11 +51,27 @@ class Changes(Columns):
     earlier_xy: Floats
     earlier_radii: Floats
     """The earlier model's outline, which a deep step or taught outlines may have changed."""
+    confidence: NDArray[np.float32]
+    earlier_confidence: NDArray[np.float32]
+    """NaN where that model's network did not find the nucleus."""
 
     @classmethod
     def none(cls) -> Changes:
-        found, calls = Candidates.none(0), np.empty(0, np.uint8)
-        return cls(found.xy, found.radii, calls, calls, found.xy, found.radii)
+        found, calls, confidence = Candidates.none(0), np.empty(0, np.uint8), np.empty(0, "f4")
+        return cls.between(found, Calls(calls, confidence), found, Calls(calls, confidence))
+
+    @classmethod
+    def between(cls, old: Outlined, was: Calls, new: Outlined, now: Calls) -> Changes:
+        return cls(
+            xy=new.xy,
+            radii=new.radii,
+            before=was.channel,
+            after=now.channel,
+            earlier_xy=old.xy,
+            earlier_radii=old.radii,
+            confidence=now.confidence,
+            earlier_confidence=was.confidence,
+        )
 
     def centres(self, before: bool) -> Floats:
         return self.earlier_xy if before else self.xy
@@ -114,28 +131,27 @@ class Comparison:
                 yield tile, self._compare(old, new, slide)
 
     def _compare(self, old: Candidates, new: Candidates, slide: Slide | None) -> Changes:
-        was_called = self.before.heads.classify(old).channel
-        before, after = self.from_before[was_called], self.after.heads.classify(new).channel
-        old_radii, new_radii = old.radii, new.radii
+        was, now = self.before.heads.classify(old), self.after.heads.classify(new)
+        earlier, later = Outlines(old.xy, old.radii), Outlines(new.xy, new.radii)
         if slide:
-            old_radii = class_outlines(self.before, slide, old, was_called)
-            new_radii = class_outlines(self.after, slide, new, after)
+            earlier = Outlines(old.xy, class_outlines(self.before, slide, old, was.channel))
+            later = Outlines(new.xy, class_outlines(self.after, slide, new, now.channel))
+        was = was._replace(channel=self.from_before[was.channel])
         if old is new:
-            return Changes(new.xy, new_radii, before, after, old.xy, old_radii)
+            return Changes.between(earlier, was, later, now)
 
         # Each model's nuclei, as if the other had none, until they are paired.
-        lost = Changes(
-            old.xy, old_radii, before, np.full_like(before, BACKGROUND), old.xy, old_radii
-        )
-        found = Changes(
-            new.xy, new_radii, np.full_like(after, BACKGROUND), after, new.xy, new_radii
-        )
-        was_nucleus, is_nucleus = before != BACKGROUND, after != BACKGROUND
-        lost, found = lost[was_nucleus], found[is_nucleus]
+        was_nucleus, is_nucleus = was.channel != BACKGROUND, now.channel != BACKGROUND
+        lost = Changes.between(earlier, was, earlier, _not_found(len(old)))[was_nucleus]
+        found = Changes.between(later, _not_found(len(new)), later, now)[is_nucleus]
         in_old, in_new = pair_up(old[was_nucleus], new[is_nucleus])
-        found.before[in_new] = lost.before[in_old]
-        found.earlier_xy[in_new], found.earlier_radii[in_new] = lost.xy[in_old], lost.radii[in_old]
+        for column in ("before", "earlier_xy", "earlier_radii", "earlier_confidence"):
+            getattr(found, column)[in_new] = getattr(lost, column)[in_old]
         return Changes.joined([found, lost[np.setdiff1d(np.arange(len(lost)), in_old)]])
+
+
+def _not_found(count: int) -> Calls:
+    return Calls(np.full(count, BACKGROUND, np.uint8), np.full(count, np.nan, np.float32))
 
 
 def _later_key(name: str, before: Model, after: Model) -> str:

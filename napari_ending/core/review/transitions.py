@@ -110,3 +110,17 @@ def count_transitions(
         for _, changes in comparison.detect(detector, cached_slide, tiles, share):
             transitions.add(cached_slide, changes)
     return transitions
+
+
+def nuclei_in_cell(
+    detector: Detector,
+    comparison: Comparison,
+    cached_slide: CachedSlide,
+    cell: tuple[int, int],
+    progress: Progress = silent,
+) -> Changes:
+    """All that went from one channel to another, in the tiles that have been read."""
+    before, after = cell
+    tiles = comparison.detect(detector, cached_slide, detector.cached_tiles(cached_slide), progress)
+    parts = [found[(found.before == before) & (found.after == after)] for _, found in tiles]
+    return Changes.joined([Changes.none(), *parts])

@@ -44,7 +44,7 @@ class App:
         self.live = LiveLearning(opened, self.gallery)
         self.display = Display(opened, self.gallery)
         self.asking = Asking(opened, self.labelling, self.gallery)
-        self.reviewing = Reviewing(opened, self.comparing, self.visible, self.gallery)
+        self.reviewing = Reviewing(opened, image_list, self.comparing, self.visible, self.gallery)
         self.scoring = Scoring(opened, self.comparing)
         self.exporting = Exporting(opened, image_list)
         self.learning.learnt.connect(self.advice.renew)
@@ -59,6 +59,10 @@ class App:
             self.gallery.answer(name)
         elif name:
             self.labelling.choose(name)
+
+    @property
+    def can_undo(self) -> bool:
+        return self.gallery.can_take_back if self.gallery.is_blind else self.undo_stack.can_undo
 
     def undo(self) -> None:
         if self.gallery.is_blind:

@@ -1,22 +1,25 @@
-"""The review of the two compared versions, over all the tissue that has been read so far."""
+"""The review of the two compared versions, over the tissue that has been read so far."""
 
 from collections.abc import Callable
 
+import numpy as np
 from psygnal import Signal
 
-from napari_ending.core.images.slide import Slide
+from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
+from napari_ending.core.review.changes import Changes
+from napari_ending.core.review.crops import Spot
 from napari_ending.core.review.forgetting import Forgetting, measure_forgetting
-from napari_ending.core.review.transitions import Transitions, count_transitions
-from napari_ending.core.runtime.progress import Progress
+from napari_ending.core.review.transitions import Transitions, count_transitions, nuclei_in_cell
+from napari_ending.core.runtime.progress import Progress, part
 from napari_ending.plugin.state.comparing import Comparing
 from napari_ending.plugin.state.gallery import Gallery, Question, QuestionSet
+from napari_ending.plugin.state.image_list import ImageList
 from napari_ending.plugin.state.open_project import OpenProject
 from napari_ending.plugin.state.visible_nuclei import VisibleNuclei
 
-_QUESTIONS = 50
-
-Counted = tuple[Transitions, dict[Slide, int]]
+_MOST_QUESTIONS = 100_000
+"""Of a larger cell, about this many are drawn at random. Each takes half a kilobyte."""
 
 
 class Reviewing:
@@ -25,53 +28,95 @@ class Reviewing:
     counted = Signal()
 
     def __init__(
-        self, opened: OpenProject, comparing: Comparing, visible: VisibleNuclei, gallery: Gallery
+        self,
+        opened: OpenProject,
+        image_list: ImageList,
+        comparing: Comparing,
+        visible: VisibleNuclei,
+        gallery: Gallery,
     ) -> None:
-        self._opened, self._comparing, self._gallery = opened, comparing, gallery
+        self._opened, self._image_list = opened, image_list
+        self._comparing, self._gallery = comparing, gallery
         self._counting = opened.jobs.lane()
         self.transitions: Transitions | None = None
         self.forgetting: Forgetting | None = None
-        self._image_ids: dict[Slide, int] = {}
+        self.is_for_open_image = False
         comparing.versions_changed.connect(self._start_over)
         visible.scanned.connect(self._count)
+        image_list.changed.connect(self._follow_image)
+
+    def limit_to_open_image(self, is_limited: bool) -> None:
+        self.is_for_open_image = is_limited
+        self._recount()
 
     def show_cell(self, before: int, after: int) -> None:
+        """Put the nuclei that went from one channel to another in the gallery, shuffled."""
         if self.transitions is None:
             return
-        was, now = (self.transitions.comparison.channels[c].name for c in (before, after))
-        questions = [
-            Question(self._image_ids[spot.cached_slide.slide], spot, before=was, after=now)
-            for spot in self.transitions.examples(before, after)[:_QUESTIONS]
-        ]
-        count = self.transitions.counts[before, after]
-        title = f"Before: {was}. After: {now}. {len(questions)} of {count:,}."
-        self._gallery.ask(lambda _: QuestionSet(title, questions))
+        comparison, cell = self.transitions.comparison, (before, after)
+        was, now = (comparison.channels[channel].name for channel in cell)
+        count, open_images = int(self.transitions.counts[cell]), self._images()
+        share = min(_MOST_QUESTIONS / max(count, 1), 1)
 
-    def _counter(self) -> Callable[[Detector, Progress], Counted]:
-        snapshot, comparison = self._opened.project.snapshot(), self._comparing.comparison
+        def work(detector: Detector, progress: Progress) -> QuestionSet:
+            images, random, questions = open_images(progress), np.random.default_rng(0), []
+            for index, (image, cached_slide) in enumerate(images.items()):
+                step = part(progress, index, len(images))
+                found = nuclei_in_cell(detector, comparison, cached_slide, cell, step)
+                drawn = found[random.random(len(found)) < share]
+                questions += _questions(image, cached_slide, drawn, was, now)
+            shuffled = [questions[row] for row in random.permutation(len(questions))]
+            title = f"Still {now}." if before == after else f"Was {was}, now {now}."
+            return QuestionSet(title if share == 1 else f"{title} A sample of {count:,}.", shuffled)
 
-        def work(detector: Detector, progress: Progress) -> Counted:
-            by_entry = snapshot.cached_slides(progress)
-            cached_slides = list(by_entry.values())
-            transitions = count_transitions(
-                detector, comparison, cached_slides, cached_only=True, progress=progress
-            )
-            return transitions, {cached_slide.slide: e.id for e, cached_slide in by_entry.items()}
+        self._gallery.ask(self._opened.jobs.with_detector(work))
 
-        return work
+    def _images(self) -> Callable[[Progress], dict[int, CachedSlide]]:
+        """Opening them is slow, so a worker does it."""
+        if self.is_for_open_image:
+            ready = self._image_list.ready
+            return lambda _: {ready[0].id: ready[1]} if ready else {}
+        snapshot = self._opened.project.snapshot()
+        return lambda progress: {e.id: c for e, c in snapshot.cached_slides(progress).items()}
 
     def _start_over(self) -> None:
-        comparing, self.transitions = self._comparing, None
+        comparing = self._comparing
         self.forgetting = measure_forgetting(comparing.comparison) if comparing.has_before else None
+        self._recount()
+
+    def _follow_image(self) -> None:
+        if self.is_for_open_image:
+            self._recount()
+
+    def _recount(self) -> None:
+        self.transitions = None
         self.counted.emit()
         self._count()
 
     def _count(self) -> None:
-        def done(result: Counted) -> None:
-            self.transitions, self._image_ids = result
+        if not self._comparing.has_before:
+            self._counting.cancel()
+            return
+        comparison, open_images = self._comparing.comparison, self._images()
+
+        def work(detector: Detector, progress: Progress) -> Transitions:
+            images = list(open_images(progress).values())
+            return count_transitions(
+                detector, comparison, images, cached_only=True, progress=progress
+            )
+
+        def done(transitions: Transitions) -> None:
+            self.transitions = transitions
             self.counted.emit()
 
-        if self._comparing.has_before:
-            self._counting.run(self._opened.jobs.with_detector(self._counter()), done)
-        else:
-            self._counting.cancel()
+        self._counting.run(self._opened.jobs.with_detector(work), done)
+
+
+def _questions(
+    image: int, cached_slide: CachedSlide, found: Changes, was: str, now: str
+) -> list[Question]:
+    confidences = [None if np.isnan(value) else value for value in found.confidence.tolist()]
+    return [
+        Question(image, Spot(cached_slide, xy, radii), before=was, after=now, confidence=confidence)
+        for xy, radii, confidence in zip(found.xy, found.radii, confidences, strict=True)
+    ]

@@ -1,9 +1,11 @@
 """The gallery's dock, under the canvas."""
 
+from collections.abc import Callable
+
 from napari.qt import Window
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QHideEvent
-from qtpy.QtWidgets import QComboBox, QMainWindow, QSizePolicy, QSlider
+from qtpy.QtWidgets import QComboBox, QSizePolicy, QSlider
 
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.state.questions import Order, orders_for
@@ -11,12 +13,9 @@ from napari_ending.plugin.widgets.gallery_answers import AnswerButtons
 from napari_ending.plugin.widgets.gallery_grid import USUAL_PX, GalleryGrid
 from napari_ending.plugin.widgets.nucleus_picture import CloseUp
 from napari_ending.plugin.widgets.parts import Panel, main_window, plain_label
+from napari_ending.plugin.widgets.window_layout import make_room_below_canvas
 
-_SHARE_OF_HEIGHT = 0.5
-_SIDE_DOCKS = {
-    Qt.Corner.BottomLeftCorner: Qt.DockWidgetArea.LeftDockWidgetArea,
-    Qt.Corner.BottomRightCorner: Qt.DockWidgetArea.RightDockWidgetArea,
-}
+_SHARE_OF_HEIGHT = 0.6
 
 
 class GalleryDock(Panel):
@@ -25,7 +24,7 @@ class GalleryDock(Panel):
     def __init__(self, app: App, window: Window) -> None:
         super().__init__(app)
         self._window, gallery = window, app.gallery
-        self._corners: tuple[QMainWindow, dict[Qt.Corner, Qt.DockWidgetArea]] | None = None
+        self._put_back: Callable[[], None] | None = None
         self.column.setContentsMargins(2, 2, 6, 2)
         self.grid, self.answers = GalleryGrid(app), AnswerButtons(app)
 
@@ -48,10 +47,9 @@ class GalleryDock(Panel):
         self.picture_size.setFixedWidth(64)
         self.picture_size.valueChanged.connect(self.grid.set_picture_size)
         self.done = self.button("Close", "Your answers are already saved.", gallery.close)
-        size_word = plain_label("Size")
-        self.row(
-            self.title, self.rest, self.order, size_word, self.picture_size, self.done, stretch=0
-        )
+        self.undo = self.button("↶", "Take back the last answer (Ctrl+Z).", app.undo)
+        tools = (self.rest, self.undo, self.order, plain_label("Size"), self.picture_size)
+        self.row(self.title, *tools, self.done, stretch=0)
         self.title.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
 
         pictures = self.row(self.grid, CloseUp(gallery), stretch=0)
@@ -66,7 +64,9 @@ class GalleryDock(Panel):
     def event(self, event: QEvent) -> bool:
         # napari closes a dock by taking the widget out of it.
         if event.type() == QEvent.Type.ParentChange and not self.parent():
-            self._restore_corners()
+            if self._put_back:
+                self._put_back()
+                self._put_back = None
             if self.app.gallery.question_set:
                 self.app.gallery.close()
         return super().event(event)
@@ -96,22 +96,14 @@ class GalleryDock(Panel):
             self, name="Gallery", area="bottom", add_vertical_stretch=False
         )
         window = main_window(self)
-        # The side docks keep their full height. Stacked on this one, they outgrow a small screen.
-        self._corners = window, {corner: window.corner(corner) for corner in _SIDE_DOCKS}
-        for corner, area in _SIDE_DOCKS.items():
-            window.setCorner(corner, area)
+        self._put_back = make_room_below_canvas(window)
         height = round(window.height() * _SHARE_OF_HEIGHT)
         window.resizeDocks([dock], [height], Qt.Orientation.Vertical)
 
-    def _restore_corners(self) -> None:
-        if self._corners:
-            (window, corners), self._corners = self._corners, None
-            for corner, area in corners.items():
-                window.setCorner(corner, area)
-
     def _refresh(self) -> None:
         if question_set := self.app.gallery.question_set:
-            self.title.setText(f"{question_set.title}  {self._hint(question_set.when_done)}")
+            self.title.setText(f"{question_set.title}\n{self._hint(question_set.when_done)}")
+            self.undo.setEnabled(self.app.can_undo)
             self._show_rest()
 
     def _hint(self, when_done: str) -> str:

@@ -38,6 +38,9 @@ class AnswerButtons(Panel):
         app.opened.classes_changed.connect(self._lay_out)
 
     def _lay_out(self) -> None:
+        first = self.app.gallery.current
+        if first is None:
+            return
         while self._flow.takeAt(0):
             pass
         for button in self.by_name.values():
@@ -53,8 +56,7 @@ class AnswerButtons(Panel):
                 self.by_name[name] = self.button(text, tip, self._answer(name))
                 self.by_name[name].setIcon(swatch(classes[channel].colour))
 
-        first = self.app.gallery.current
-        has_sides = bool(first and first.before != first.after and not self.app.gallery.is_blind)
+        has_sides = first.before != first.after and not self.app.gallery.is_blind
         sides: list[QWidget] = [self.before, self.after] if has_sides else []
         self.before.hide()
         self.after.hide()
