@@ -33,7 +33,8 @@ class LearningPanel(Panel):
             "Discard", "Go back to the model before the last step. Labels stay.", history.discard
         )
         buttons = (self.learn, self.live, self.deep, self.keep, self.discard)
-        self.row(heading("3 Teach"), *buttons, stretch=1)
+        row = self.row(heading("3 Teach"), *buttons, stretch=1)
+        row.setStyleSheet("QPushButton { padding-left: 3px; padding-right: 3px }")
 
         self.status = QElidingLabel()
         self.status.setTextFormat(Qt.TextFormat.PlainText)
