@@ -1,6 +1,7 @@
 """One level of a pyramid, seen as 8-bit RGB however its file stores it."""
 
 import itertools
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Level:
         rows, columns, channels = (*np.index_exp[key], slice(None), slice(None))[:3]
         block = self.raw(rows, columns)
         if block.dtype != np.uint8:
-            block = (block * np.float32(255 / self._white)).round().clip(0, 255).astype(np.uint8)
+            block = as_bytes(block, self._white)
         if block.shape[2] == 4 and block[..., 3].min(initial=255) < 255:
             opacity = block[..., 3:] / np.float32(255)
             block = (255 - (255 - block) * opacity).round().astype(np.uint8)
@@ -48,19 +49,33 @@ class Level:
         wanted = {"Y": rows, "X": columns, "C": slice(None)}
         try:
             block = np.asarray(self.stored[tuple(wanted.get(axis, 0) for axis in self._axes)])
+        except MemoryError:
+            raise
         except Exception as error:  # Each codec raises its own kind.
+            if isinstance(error, OSError) and error.errno:  # A lost drive is no damaged tile.
+                raise EndingError(f"{self._name} cannot be read: {error.strerror}.") from error
+            if isinstance(error, EndingError):  # From a section's own level.
+                raise
             raise DamagedPixels(f"Part of {self._name} is damaged: {error}") from error
         kept = [axis for axis in self._axes if axis in wanted]
         return block.transpose([kept.index(axis) for axis in "YXC"])
 
     def sample(self) -> NDArray[Any]:
-        """(pixels, channels) in the stored type, from patches spread over the image."""
+        """(pixels, channels) in the stored type, from sound patches spread over the image."""
         starts = (
             np.unique(np.linspace(0, max(side - _SAMPLE_SIDE, 0), _SAMPLE_GRID).astype(int))
             for side in self.shape[:2]
         )
-        patches = [
-            self.raw(slice(y, y + _SAMPLE_SIDE), slice(x, x + _SAMPLE_SIDE))[::3, ::3]
-            for y, x in itertools.product(*starts)
-        ]
-        return np.concatenate([patch.reshape(-1, patch.shape[2]) for patch in patches])
+        patches = []
+        for y, x in itertools.product(*starts):
+            with suppress(DamagedPixels):
+                patch = self.raw(slice(y, y + _SAMPLE_SIDE), slice(x, x + _SAMPLE_SIDE))[::3, ::3]
+                patches.append(patch.reshape(-1, patch.shape[2]))
+        # If none is sound, this raises the decoder's own complaint.
+        return np.concatenate(patches) if patches else self.raw(slice(0, 1), slice(0, 1))[0]
+
+
+def as_bytes(values: NDArray[Any], white: float) -> Pixels:
+    """Not-a-number, which marks unscanned areas in floating-point files, is white."""
+    scaled = np.nan_to_num(values * np.float32(255 / white), copy=False, nan=255)
+    return scaled.round().clip(0, 255).astype(np.uint8)

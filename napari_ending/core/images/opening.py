@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_ending.core.images import samples
-from napari_ending.core.images.paths import PICTURE_SUFFIXES
+from napari_ending.core.images.paths import PICTURE_SUFFIXES, UNREADABLE_SUFFIXES
 from napari_ending.core.images.slide import Slide, slide_from_arrays
 from napari_ending.core.runtime.errors import EndingError
 
@@ -37,14 +37,22 @@ def _open_file(path: Path) -> Slide:
 
 def _read(path: Path) -> Slide:
     # Each reader is imported when first needed: together they take a second to load.
+    suffix = path.suffix.lower()
     if path.is_dir():
         from napari_ending.core.images.formats.ome_zarr import open_ome_zarr
 
         return open_ome_zarr(path)
-    if path.suffix.lower() in PICTURE_SUFFIXES:
-        from napari_ending.core.images.formats.picture import open_picture
+    if suffix in UNREADABLE_SUFFIXES:
+        raise EndingError(f"{path} is in a format that cannot be read. Export it as OME-TIFF.")
+    with path.open("rb") as file:
+        is_tiff = file.read(2) in (b"II", b"MM")
+    if is_tiff or suffix not in PICTURE_SUFFIXES:
+        from napari_ending.core.images.formats import tiff, vendor
 
-        return open_picture(path)
-    from napari_ending.core.images.formats import tiff, vendor
+        if vendor.is_vendor_slide(path):
+            return vendor.open_vendor_slide(path)
+        if is_tiff:
+            return tiff.open_tiff(path)
+    from napari_ending.core.images.formats.picture import open_picture
 
-    return vendor.open_vendor_slide(path) if vendor.is_vendor_slide(path) else tiff.open_tiff(path)
+    return open_picture(path)

@@ -1,6 +1,7 @@
 """Micrometres per pixel, and where the figure came from."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -52,8 +53,7 @@ class Calibration(NamedTuple):
     @classmethod
     def of(cls, x: float, y: float, unit: str, source: str) -> Calibration | None:
         """None unless both are lengths, in a known unit."""
-        scale = _MICROMETRES.get(unit.lower(), math.nan)
-        x, y = x * scale, y * scale
+        x, y = in_micrometres(x, unit), in_micrometres(y, unit)
         return cls(x, y, source) if 0 < x < math.inf and 0 < y < math.inf else None
 
     @property
@@ -63,6 +63,12 @@ class Calibration(NamedTuple):
         if _plausible(mpp) and math.isclose(self.x, self.y, rel_tol=0.02):
             return PixelSize(round(mpp, 6), f"from {self.source}")
         return None
+
+
+def in_micrometres(length: float, unit: str) -> float:
+    """Not a number if the unit is unknown."""
+    spelling = re.sub(r"metres?$|meters$", "meter", unit.strip().lower())
+    return length * _MICROMETRES.get(spelling, math.nan)
 
 
 def _plausible(mpp: float) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from napari_ending.core.images.level import Level, Pixels
+from napari_ending.core.images.level import DamagedPixels, Level, Pixels, as_bytes
+from napari_ending.core.images.limits import NotColour, check_extent, check_shape
 from napari_ending.core.images.pixel_size import Calibration, PixelSize, PixelSizeNeeded
 from napari_ending.core.runtime.digests import number_of
 from napari_ending.core.runtime.errors import EndingError
-
-MAX_SIDE_PX = 1_000_000
 
 
 class Box(NamedTuple):
@@ -57,6 +57,14 @@ class Block(NamedTuple):
         return np.asarray(Image.fromarray(self.rgb).resize(size, kernel, box))
 
 
+class Section(NamedTuple):
+    """One of the separately scanned pieces of tissue that a file holds."""
+
+    name: str
+    box: Box
+    """Where it lies in the slide, in full-resolution pixels."""
+
+
 @dataclass(frozen=True, eq=False)
 class Slide:
     """An image of any size, whose pixels are read when they are needed."""
@@ -74,6 +82,8 @@ class Slide:
     """The file's own figure for each axis. QuPath uses it, whatever `pixel_size` is."""
     orientation: int = 1
     """The EXIF or TIFF tag, 1 to 8. Unless it is 1, other programs may show the pixels turned."""
+    sections: tuple[Section, ...] = ()
+    """Empty unless the file holds several, which then lie side by side."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -90,6 +100,8 @@ class Slide:
         """`mpp` serves only if the slide records no pixel size. `force_mpp` overrides any."""
         given, forced = (None if size is None else PixelSize(size) for size in (mpp, force_mpp))
         pixel_size = forced or self.pixel_size or given
+        if pixel_size:
+            check_extent(max(self.size), pixel_size.mpp, self.name)
         return self if pixel_size is self.pixel_size else replace(self, pixel_size=pixel_size)
 
     def size_at(self, shrink: float) -> tuple[int, int]:
@@ -129,44 +141,45 @@ def slide_from_arrays(
 
     `axes` has a letter for each axis: Y, X, C for colour, and anything else for the rest.
     """
-    sizes = dict(zip(axes, arrays[0].shape, strict=True))
-    if sizes.get("C") not in (3, 4):
-        raise _not_h_and_e(name, f"has {sizes.get('C', 1)} channel(s)")
-    if any(n > 1 for axis, n in zip(axes, arrays[0].shape, strict=True) if axis not in "YXC"):
-        raise EndingError(f"{name} is a stack of several planes. Save one plane as its own file.")
-    if not 0 < min(sizes["X"], sizes["Y"]) <= max(sizes["X"], sizes["Y"]) <= MAX_SIDE_PX:
-        raise EndingError(
-            f"{name} claims {sizes['X']:,} x {sizes['Y']:,} pixels; "
-            f"a side must be 1 to {MAX_SIDE_PX:,}."
-        )
-    sample = Level(arrays[-1], axes, name).sample()
-    # Scanners put 8, 10, 12 or 14 bits in 16, and floats run to 1 or to 255.
-    # Filtering leaves floats a little over their white.
-    is_float = sample.dtype.kind == "f"
-    peak = sample[:, :3].max() / (1.5 if is_float else 1)
-    top = 15 if sample.dtype == np.int16 else 16
-    depths = (1, 8, 10, 12, 14, top) if is_float else (8, 10, 12, 14, top)
-    whites = [2**bits - 1 for bits in depths]
-    white = next((w for w in whites if peak <= w), whites[-1])
-    sample = sample * (255 / white)
+    check_shape(arrays[0].shape, axes, name)
+    sample = _sound_sample([Level(array, axes, name) for array in arrays])
+    white = _white_of(sample, name)
+    sample = as_bytes(sample, white)
     _check_colours(sample, name)
-    rgb = sample[:, :3].round().clip(0, 255).astype(np.uint8)
-    key = number_of([str((sizes["X"], sizes["Y"])), rgb])
     levels = tuple(Level(array, axes, name, white) for array in arrays)
+    key = number_of([str(levels[0].shape[1::-1]), sample[:, :3].copy()])
     return Slide(name, levels, key, calibration and calibration.pixel_size, calibration=calibration)
 
 
-def _check_colours(sample: np.ndarray, name: str) -> None:
+def _sound_sample(levels: Sequence[Level]) -> np.ndarray:
+    """From the coarsest level that can be read, which may be no more than one damaged tile."""
+    for level in reversed(levels[1:]):
+        with suppress(DamagedPixels):
+            return level.sample()
+    return levels[0].sample()
+
+
+def _white_of(sample: np.ndarray, name: str) -> int:
+    """Scanners put 8, 10, 12 or 14 bits in 16, and floats run to 1 or to 255."""
+    is_float = sample.dtype.kind == "f"
+    # Filtering leaves floats a little over their white.
+    colours = sample[:, :3]
+    peak = colours.max(initial=0, where=np.isfinite(colours)) / (1.5 if is_float else 1)
+    depths = [8, 10, 12, 14, 15 if sample.dtype == np.int16 else 16]
+    depths = [1, *depths] if is_float else [*depths, 31, 32]
+    for bits in depths:
+        if peak <= 2**bits - 1:
+            return 2**bits - 1
+    raise EndingError(f"{name} has values up to {peak:.3g}. Save it as 8-bit or 16-bit RGB.")
+
+
+def _check_colours(sample: Pixels, name: str) -> None:
     # Transparent or pure black pixels were never scanned.
     planes = np.ascontiguousarray(sample.T)
     rgb = planes[:3].compress((planes[:3].max(0) > 0) & (planes[3:] > 0).all(0), 1)
     if not rgb.size:
         return
     if np.median(rgb.mean(0)) < 28 or np.percentile(rgb.min(0), 90) < 8:
-        raise _not_h_and_e(name, "is dark, like a fluorescence image")
+        raise NotColour.because(name, "is dark, like a fluorescence image")
     if np.ptp(rgb, axis=0).max() < 3 and rgb.std() > 8:
-        raise _not_h_and_e(name, "is greyscale")
-
-
-def _not_h_and_e(name: str, reason: str) -> EndingError:
-    return EndingError(f"{name} {reason}. A colour image of an H&E section is needed.")
+        raise NotColour.because(name, "is greyscale")

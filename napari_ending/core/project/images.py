@@ -40,6 +40,8 @@ class ImageEntry:
     mpp: float | None = None
     """The user's figure, which overrides the file's."""
     id: int = 0
+    insisted: bool = False
+    """The user's word that it is to be counted, whatever its verdict."""
 
     @property
     def named_path(self) -> Path:
@@ -62,11 +64,13 @@ class ImageTable:
 
     def all(self) -> list[ImageEntry]:
         rows = self._database.rows(
-            "SELECT name, digest, path, relative_path, mpp, id FROM images "
-            "WHERE NOT removed ORDER BY id"
+            "SELECT name, digest, path, relative_path, mpp, id, "
+            "EXISTS (SELECT 1 FROM settings WHERE key = 'insisted ' || images.digest AND value) "
+            "FROM images WHERE NOT removed ORDER BY id"
         )
         return [
-            ImageEntry(n, d, self._locate(path, near), mpp, i) for n, d, path, near, mpp, i in rows
+            ImageEntry(name, digest, self._locate(path, near), mpp, number, bool(insisted))
+            for name, digest, path, near, mpp, number, insisted in rows
         ]
 
     def add(self, entries: Sequence[ImageEntry]) -> list[ImageEntry]:
@@ -99,6 +103,11 @@ class ImageTable:
     def set_mpp(self, entries: Sequence[ImageEntry], mpp: float) -> None:
         rows = [(PixelSize(mpp).mpp, entry.id) for entry in entries]
         self._database.many("UPDATE images SET mpp = ? WHERE id = ?", rows)
+
+    def insist(self, entry: ImageEntry, insisted: bool) -> None:
+        self._database.rows(
+            "INSERT OR REPLACE INTO settings VALUES (?, ?)", f"insisted {entry.digest}", insisted
+        )
 
     def relink(self, entry: ImageEntry, path: Path, even_if_changed: bool = False) -> None:
         """Point `entry` at `path`, and find other missing images in the same folder."""
@@ -144,7 +153,8 @@ class ImageTable:
                 self._slides[source, stamp].with_mpp(force_mpp=entry.mpp), name=entry.name
             )
             scale = str(slide.pixel_size and slide.mpp)
-            self._open[entry, stamp] = CachedSlide(slide, self._cache.of(digest_of([stamp, scale])))
+            cache = self._cache.of(digest_of([stamp, scale]))
+            self._open[entry, stamp] = CachedSlide(slide, cache, insisted=entry.insisted)
         return self._open[entry, stamp]
 
     def _stored_paths(self, path: Path | None) -> tuple[str | None, str | None]:

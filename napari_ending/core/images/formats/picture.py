@@ -1,6 +1,8 @@
-"""PNG, JPEG and BMP, and TIFF in colours other than RGB, read whole by Pillow."""
+"""PNG, JPEG and their like, and TIFF in colours other than RGB, read whole by Pillow."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,31 +10,56 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from napari_ending.core.images.formats.whole import WholeImage
+from napari_ending.core.images.limits import MAX_PICTURE_PX, NotColour, check_sides, stack_error
 from napari_ending.core.images.pixel_size import Calibration
 from napari_ending.core.images.slide import Slide, slide_from_arrays
 from napari_ending.core.runtime.errors import EndingError
 
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "JPEG2000", "GIF", "PPM", "AVIF")
+"""Whatever the file is called, no other decoder is tried: that of EPS runs a program."""
 _PNG_DEPTH_BYTE = 24
+_BAND_PX = 4_000_000
 
 
-def open_picture(path: Path) -> Slide:
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            with Image.open(path) as image:
-                x, y = image.info.get("dpi", (0, 0))
-                orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-            pixels = WholeImage(lambda: _decode(path))
-    except Image.DecompressionBombError as error:
-        raise EndingError(
-            f"{path} has too many pixels to read in one piece. Save it as a tiled RGB TIFF."
-        ) from error
-    size = Calibration.of(1 / x, 1 / y, "inch", "the file's resolution") if x and y else None
-    slide = slide_from_arrays([pixels], "YXC"[: len(pixels.shape)], path.name, size)
+def open_picture(path: Path, page: int = 0, calibration: Calibration | None = None) -> Slide:
+    """`page` and `calibration` are for a TIFF, whose own reader knows them."""
+    with _opened(path, page) as image:
+        check_sides(*image.size, path.name)
+        if Image.getmodebase(image.mode) == "L":
+            raise NotColour.because(path.name, "is greyscale")
+        # A camera's JPEG (MPO) may carry previews after the photograph.
+        if image.format not in ("TIFF", "MPO") and getattr(image, "is_animated", False):
+            raise stack_error(path.name)
+        x, y = image.info.get("dpi", (0, 0))
+        if x and y and not calibration:
+            calibration = Calibration.of(1 / x, 1 / y, "inch", "the file's resolution")
+        # Not `image.getexif`, which decodes a whole PNG to look for tags after its pixels.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+    pixels = WholeImage(lambda: _decode(path, page))
+    slide = slide_from_arrays([pixels], "YXC", path.name, calibration)
     return replace(slide, orientation=orientation if orientation in range(1, 9) else 1)
 
 
-def _decode(path: Path) -> np.ndarray:
-    with Image.open(path) as image:
+@contextmanager
+def _opened(path: Path, page: int) -> Iterator[Image.Image]:
+    too_large = EndingError(
+        f"{path} has too many pixels to read in one piece. Save it as a tiled RGB TIFF."
+    )
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=_FORMATS) as image,
+        ):
+            image.seek(page)
+            if image.width * image.height > MAX_PICTURE_PX:
+                raise too_large
+            yield image
+    except Image.DecompressionBombError as error:
+        raise too_large from error
+
+
+def _decode(path: Path, page: int) -> np.ndarray:
+    with _opened(path, page) as image:
         if image.format == "PNG" and (data := path.read_bytes())[_PNG_DEPTH_BYTE] == 16:
             import imagecodecs
 
@@ -40,7 +67,13 @@ def _decode(path: Path) -> np.ndarray:
         if image.format == "TIFF":
             _load_as_stored(image)
         colour = "RGBA" if image.has_transparency_data else "RGB"
-        return np.asarray(image.convert("L" if Image.getmodebase(image.mode) == "L" else colour))
+        # A band at a time: converted whole, the picture would be in memory four times over.
+        pixels = np.empty((image.height, image.width, len(colour)), np.uint8)
+        rows = _BAND_PX // image.width
+        for top in range(0, image.height, rows):
+            band = image.crop((0, top, image.width, min(top + rows, image.height)))
+            pixels[top : top + rows] = band if band.mode == colour else band.convert(colour)
+        return pixels
 
 
 def _load_as_stored(tiff: Image.Image) -> None:

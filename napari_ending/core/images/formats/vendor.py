@@ -1,5 +1,6 @@
 """Scanners' own formats (SVS, NDPI, MRXS, SCN, DICOM and others), through OpenSlide."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,11 +20,23 @@ class _Reader:
         self._path, self.slide = path, openslide.OpenSlide(path)
 
     def read(self, corner: tuple[int, int], level: int, size: tuple[int, int]) -> Pixels:
-        try:
+        with suppress(openslide.OpenSlideError):
             return np.asarray(self.slide.read_region(corner, level, size))
+        # The error may have been another thread's, so a handle that is not shared decides.
+        fresh = self._reopened()
+        try:
+            pixels = np.asarray(fresh.read_region(corner, level, size))
         except openslide.OpenSlideError:
-            self.slide = openslide.OpenSlide(self._path)
+            self.slide = self._reopened()
             raise
+        self.slide = fresh
+        return pixels
+
+    def _reopened(self) -> openslide.OpenSlide:
+        try:
+            return openslide.OpenSlide(self._path)
+        except openslide.OpenSlideError as error:
+            raise EndingError(f"{self._path} can no longer be read: {error}") from error
 
 
 class _OpenSlideLevel:
