@@ -8,11 +8,11 @@ import typer
 from typer import Argument, Option
 
 import napari_ending as ending
+from napari_ending.cli.model_output import ModelOutput
 from napari_ending.cli.terminal import Application, complain, running, say, warn
 from napari_ending.core.images.pixel_size import PixelSize
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
 from napari_ending.core.runtime.errors import EndingError
-from napari_ending.core.runtime.files import check_destination
 
 if TYPE_CHECKING:
     from napari_ending.core.runtime.devices import Device
@@ -59,6 +59,9 @@ def predict(
     regions: Annotated[
         Path | None, Option(help="A folder of NAME.geojson or NAME.xml regions to run and count.")
     ] = None,
+    include_unusable: Annotated[
+        bool, Option("--include-unusable", help="Count images that are judged unusable too.")
+    ] = False,
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
 ) -> None:
     """Find and classify nuclei. Run it again to resume."""
@@ -81,6 +84,7 @@ def predict(
             device=device if scheduler else _announced(device),
             masks=masks,
             regions=regions,
+            include_unusable=include_unusable,
             scheduler=scheduler,
             progress=progress,
         )
@@ -90,6 +94,8 @@ def predict(
         else:
             counts = describe_counts(result.tallies[0].counts)
             typer.echo(f"{job.name}: {counts} ({result.pixel_size})")
+            if result.verdict.reason or result.verdict.left_out:
+                (warn if result.verdict.reason else say)(f"{job.name} is {result.verdict}.")
     if failed := sum(isinstance(result, EndingError) for _, result in outcomes):
         say(f"{failed} of {len(outcomes)} image(s) were skipped.")
         raise typer.Exit(1)
@@ -120,11 +126,11 @@ def learn(
     if minutes is not None and not deep:
         raise typer.BadParameter("It applies only with --deep.", param_hint="--minutes")
     with running() as progress:
-        check_destination(output)
         from napari_ending.core.review.changes import Comparison
         from napari_ending.core.review.forgetting import measure_forgetting
 
         start = ending.load_model(model)
+        destination = ModelOutput(output, [*images, labels, model, deep], start)
         taught = ending.learn(
             start,
             images,
@@ -137,7 +143,7 @@ def learn(
             device=_announced(device),
             progress=progress,
         )
-        ending.save_model(taught, output)
+        output = destination.save(taught)
         forgetting = measure_forgetting(Comparison(start, taught))
     typer.echo(f"{taught.lineage[-1].summary}. Wrote {output}.")
     typer.echo(forgetting.summary)
@@ -195,13 +201,13 @@ def train(
     """Train a model from the start. Run it again to resume."""
     checkpoint = output.with_name(f"{output.name}.checkpoint")
     with running() as progress:
-        check_destination(output)
+        destination = ModelOutput(output, [recipe])
         if checkpoint.exists():
             say(f"Resuming from {checkpoint}.")
         model = ending.train(
             recipe, checkpoint=checkpoint, device=_announced(device), progress=progress
         )
-        ending.save_model(model, output)
+        output = destination.save(model)
         checkpoint.unlink()
     typer.echo(f"{model.lineage[-1].summary}. Wrote {output}.")
 

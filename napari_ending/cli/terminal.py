@@ -15,6 +15,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from napari_ending.core.images.pixel_size import PixelSizeNeeded
+from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.runtime.errors import EndingError, plain_words
 from napari_ending.core.runtime.progress import Progress
 
@@ -51,6 +52,8 @@ def complain(error: EndingError | OSError) -> None:
     message = f"Error: {plain_words(error)}"
     if isinstance(error, PixelSizeNeeded):
         message += " Give it in µm with --mpp, as in --mpp 0.25 for a 40x scan."
+    if isinstance(error, UnusableImage):
+        message += " To count it anyway, add --include-unusable."
     _console.print(message, style="red")
 
 

@@ -1,11 +1,13 @@
 """Prediction, learning and review in one call each, for scripts and notebooks."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from napari_ending.core.exchange.labelled_images import Clicks, read_labelled_images
 from napari_ending.core.images.opening import ImageLike, open_slide
+from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.prediction import stream_nuclei
@@ -24,6 +26,8 @@ from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.files import check_writable
 from napari_ending.core.runtime.progress import Progress, silent
 
+logger = logging.getLogger(__name__)
+
 
 def predict(
     model: Model,
@@ -31,16 +35,18 @@ def predict(
     *,
     mpp: float | None = None,
     force_mpp: float | None = None,
+    include_unusable: bool = False,
     device: str | Device = "auto",
     progress: Progress = silent,
 ) -> Nuclei:
-    """Find and classify the nuclei of one image.
+    """Find and classify the nuclei of one image. The result's `verdict` says how far to trust it.
 
     Args:
         model: From `load_model`, `learn` or `train`.
         image: A file, or a (rows, columns, RGB) array.
         mpp: The pixel size in µm of an image that records none.
         force_mpp: A pixel size in µm that overrides the file's own.
+        include_unusable: Give the nuclei of an unusable image, rather than raise `UnusableImage`.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
         progress: Called with a description and a fraction. Raise `Cancelled` in it to stop.
 
@@ -48,9 +54,22 @@ def predict(
         >>> nuclei = predict(load_model(), "tile.png", mpp=0.25)
         >>> nuclei.counts["epithelial"]
     """
-    cached_slide = CachedSlide(open_slide(image, mpp, force_mpp), keeps=False)
+    slide = open_slide(image, mpp, force_mpp)
     with detecting(model.network, device) as detector:
-        return Nuclei.joined(list(stream_nuclei(detector, model, cached_slide, progress=progress)))
+
+        def find(insisted: bool) -> Nuclei:
+            cached_slide = CachedSlide(slide, keeps=False, insisted=insisted)
+            stream = stream_nuclei(detector, model, cached_slide, progress=progress)
+            return replace(Nuclei.joined(list(stream)), verdict=stream.verdict)
+
+        nuclei = find(insisted=False)
+        if nuclei.verdict.is_unusable:
+            if not include_unusable:
+                raise UnusableImage(slide.name, nuclei.verdict)
+            nuclei = find(insisted=True)
+    if nuclei.verdict.reason:
+        logger.warning(f"{slide.name} is {nuclei.verdict}.")
+    return nuclei
 
 
 def learn(

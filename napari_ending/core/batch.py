@@ -3,17 +3,19 @@
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from napari_ending.core.exchange.cohort import adding_to_cohort
 from napari_ending.core.exchange.label_files import label_files_for, read_annotations
-from napari_ending.core.exchange.results import Results, write_cohort_table
+from napari_ending.core.exchange.results import Results
 from napari_ending.core.exchange.tables import Summary
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import PICTURE_SUFFIXES, TIFF_SUFFIXES, distinct_names
 from napari_ending.core.images.tiling import Tile
+from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector, detecting
 from napari_ending.core.inference.device_choice import choose_device
@@ -24,7 +26,6 @@ from napari_ending.core.nuclei.regions import Region, tiles_for, to_count
 from napari_ending.core.runtime.dask_worker import suit_worker_to_the_network
 from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.errors import EndingError, as_skipped
-from napari_ending.core.runtime.files import check_writable
 from napari_ending.core.runtime.progress import Progress, part, silent, track
 from napari_ending.core.runtime.threads import in_parallel
 
@@ -45,21 +46,21 @@ class Job:
     force_mpp: float | None
     masks: bool
     region_files: Sequence[Path]
+    include_unusable: bool
 
 
 class Outcome(NamedTuple):
-    """A job's summary, or the reason that it was skipped."""
+    """A job's summary, which has counts, or the reason that it was skipped."""
 
     job: Job
     result: Summary | EndingError
 
 
 class _Opened(NamedTuple):
-    """A job's image and regions, and the files that it is to write."""
+    """A job's image and regions."""
 
     cached_slide: CachedSlide
     regions: list[Region]
-    results: Results
 
 
 def predict_batch(
@@ -72,11 +73,11 @@ def predict_batch(
     device: str | Device = "auto",
     masks: bool = False,
     regions: Path | None = None,
+    include_unusable: bool = False,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> list[Outcome]:
     """An image that fails is skipped, and its error is its outcome."""
-    check_writable(folder)
     region_files = label_files_for(images, regions) if regions else [[] for _ in images]
     jobs = [
         Job(
@@ -87,17 +88,16 @@ def predict_batch(
             force_mpp,
             masks,
             [f.absolute() for f in files],
+            include_unusable,
         )
         for image, name, files in zip(images, distinct_names(images), region_files, strict=True)
     ]
-    if scheduler:
-        outcomes = list(_on_cluster(scheduler, model, jobs, device, progress))
-        outcomes.sort(key=lambda outcome: outcome.job.name)
-    else:
+    with adding_to_cohort(folder):
+        if scheduler:
+            outcomes = _on_cluster(scheduler, model, jobs, device, progress)
+            return sorted(outcomes, key=lambda outcome: outcome.job.name)
         with detecting(model.network, device) as detector:
-            outcomes = list(_here(model, jobs, detector, progress))
-    write_cohort_table(folder)
-    return outcomes
+            return list(_here(model, jobs, detector, progress))
 
 
 def _here(
@@ -123,9 +123,9 @@ def _sharing_batches(
     def read(job: Job) -> tuple[tuple[_Opened | None, list[Tile]], list[Piece]]:
         with suppress(EndingError, OSError):  # It will be met again, and reported, in its turn.
             if _is_small(job):
-                opened = _open(job, model)
+                opened = _open(job)
                 grid = detector.grid(opened.cached_slide.slide)
-                is_wanted = grid.count() <= _SMALL_TILES and not opened.results.finished()
+                is_wanted = grid.count() <= _SMALL_TILES and not _finished(job, model, opened)
                 tiles = tiles_for(grid, opened.regions) if is_wanted else []
                 return (opened, tiles), [read_piece(grid, tile) for tile in tiles]
         return (None, []), []
@@ -160,18 +160,45 @@ def run_job(
 def _predict_to_files(
     job: Job, model: Model, detector: Detector, progress: Progress, opened: _Opened | None
 ) -> Summary:
-    cached_slide, regions, results = opened or _open(job, model)
-    stream = stream_nuclei(detector, model, cached_slide, regions=regions, progress=progress)
-    return results.write(stream)
+    """The verdict is known only at the end, so an unusable image that is wanted is run twice."""
+    opened = opened or _open(job)
+
+    def write(insisted: bool) -> Summary:
+        cached_slide = replace(opened.cached_slide, insisted=insisted)
+        stream = stream_nuclei(
+            detector, model, cached_slide, regions=opened.regions, progress=progress
+        )
+        return _results(job, model, opened, insisted).write(stream)
+
+    try:
+        summary = _finished(job, model, opened) or write(insisted=False)
+        if not summary.tallies:
+            raise UnusableImage(opened.cached_slide.slide.name, summary.verdict)
+    except UnusableImage:
+        if not job.include_unusable:
+            raise
+        summary = write(insisted=True)
+    return summary
 
 
-def _open(job: Job, model: Model) -> _Opened:
+def _open(job: Job) -> _Opened:
     slide = open_slide(job.image, job.mpp, job.force_mpp)
     regions = to_count(read_annotations(job.region_files, slide).regions)
     if job.region_files and not regions:
         raise EndingError(f"{job.region_files[0]} holds no region of tissue.")
-    results = Results(job.folder, job.name, slide, model.id, regions=regions, masks=job.masks)
-    return _Opened(CachedSlide(slide, keeps=False), regions, results)
+    return _Opened(CachedSlide(slide, keeps=False), regions)
+
+
+def _finished(job: Job, model: Model, opened: _Opened) -> Summary | None:
+    insisted = job.include_unusable and _results(job, model, opened, insisted=True).finished()
+    return insisted or _results(job, model, opened, insisted=False).finished()
+
+
+def _results(job: Job, model: Model, opened: _Opened, insisted: bool) -> Results:
+    slide, regions = opened.cached_slide.slide, opened.regions
+    return Results(
+        job.folder, job.name, slide, model.id, regions=regions, masks=job.masks, insisted=insisted
+    )
 
 
 def _on_cluster(

@@ -66,7 +66,7 @@ def test_the_counts_are_kept_when_excel_has_the_table_open(
     assert counts == outcome.result.tallies[0].counts and spare.name in caplog.text
 
 
-@pytest.mark.parametrize(("words", "said"), [("info", "0.5 um/px"), ("predict --help", " um.")])
+@pytest.mark.parametrize(("words", "said"), [("info", "0.5 um/px"), ("predict --help", " um")])
 def test_output_is_respelt_for_a_code_page_without_micro(words, said, monkeypatch):
     redirected = io.TextIOWrapper(io.BytesIO(), "cp932", write_through=True)
     monkeypatch.setattr(sys, "stdout", redirected)

@@ -1,6 +1,6 @@
 """Writing one image's results. Every file is fed from one stream, so their totals agree."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
@@ -10,6 +10,7 @@ from napari_ending.core.exchange.qupath import GeoJSONWriter
 from napari_ending.core.exchange.tables import ENCODING, NucleusTableWriter, Summary, write_counts
 from napari_ending.core.images.paths import INSTANCES_SUFFIX
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.inference.prediction import NucleusStream
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region
@@ -27,26 +28,42 @@ def result_paths(folder: Path, name: str, slide: Slide, masks: bool = False) -> 
     return {kind: folder / f"{name}{kind}" for kind in wanted if wanted[kind]}
 
 
-def write_result_files(stream: NucleusStream, paths: dict[str, Path]) -> Summary:
-    """Write the kinds of file that `paths` names. None appears until all are complete."""
-    slide, model_id = stream.cached_slide.slide, stream.model.id
-    first_kind, first_path = next(iter(paths.items()))
+def write_result_files(
+    stream: NucleusStream,
+    paths: dict[str, Path],
+    before_replacing: Callable[[dict[str, Path]], None] = lambda _: None,
+) -> Summary:
+    """Write the kinds of file that `paths` names. None appears until all are complete.
+
+    `before_replacing` is given the complete files, by kind, under their scratch names.
+    If the image has no counts, `UnusableImage` is raised and no file is touched.
+    """
+    slide = stream.cached_slide.slide
     with ExitStack() as renames:
         scratch = {kind: renames.enter_context(replacing(path)) for kind, path in paths.items()}
-        write_nuclei(stream, scratch, slide, model_id, stream.regions)
-        summary = Summary(
-            image=first_path.name.removesuffix(first_kind),
-            model=model_id,
-            mpp=slide.mpp,
-            pixel_size=str(slide.pixel_size),
-            files=[path.name for path in paths.values()],
-            verdict=stream.verdict,
-            tallies=stream.tallies,
-        )
+        write_nuclei(stream, scratch, slide, stream.model.id, stream.regions)
+        if not stream.has_counts:
+            raise UnusableImage(slide.name, stream.verdict)
+        summary = summary_of(stream, paths)
         if COUNTS in paths:
-            with scratch[COUNTS].open("w", encoding=ENCODING, newline="") as file:
-                write_counts(file, [summary])
+            write_counts(scratch[COUNTS], [summary])
+        before_replacing(scratch)
     return summary
+
+
+def summary_of(stream: NucleusStream, paths: dict[str, Path]) -> Summary:
+    """Of a stream that has been read."""
+    slide = stream.cached_slide.slide
+    first_kind, first_path = next(iter(paths.items()))
+    return Summary(
+        image=first_path.name.removesuffix(first_kind),
+        model=stream.model.id,
+        mpp=slide.mpp,
+        pixel_size=str(slide.pixel_size),
+        files=[path.name for path in paths.values()],
+        verdict=stream.verdict,
+        tallies=stream.tallies if stream.has_counts else [],
+    )
 
 
 def write_nuclei(

@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from napari_ending.core.exchange.spreadsheet import to_cell
-from napari_ending.core.images.verdict import Verdict
+from napari_ending.core.images.verdict import Grade, Verdict
 from napari_ending.core.nuclei.class_tree import with_subtypes
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region, included
@@ -22,17 +22,11 @@ ENCODING = "utf-8-sig"
 """With the mark that makes Excel read accents correctly."""
 
 
-_COUNT_COLUMNS = [
-    "image",
-    "region",
-    "class",
-    "count",
-    "percent",
-    "area_mm2",
-    "per_mm2",
-    "model",
-    "mpp",
-]
+COUNT_COLUMNS = (
+    *("image", "region", "class", "count", "percent", "area_mm2", "per_mm2", "model", "mpp"),
+    *("total", "quality", "left_out_percent"),
+)
+NOT_JUDGED = Verdict(grade=Grade.DOUBTFUL, reason="not judged by version 0.1; run it again")
 
 
 class Summary(BaseModel):
@@ -48,7 +42,7 @@ class Summary(BaseModel):
     origins: list[str] = []
     """Digests of the image's path and of its contents. Either shows that it is the same image."""
     files: list[str] = []
-    verdict: Verdict = Verdict()
+    verdict: Verdict = NOT_JUDGED
     tallies: list[Tally]
     """The whole image's, then each region's. Empty if it is unusable and nobody insisted."""
 
@@ -93,27 +87,33 @@ def _quoted(cell: str) -> str:
     return text.getvalue()
 
 
-def is_count_table(path: Path) -> bool:
-    """Whether a file begins as `write_counts` begins one."""
-    opening = ",".join(_COUNT_COLUMNS).encode(ENCODING)
-    with path.open("rb") as file:
-        return file.read(len(opening)) == opening
+def write_counts(path: Path, summaries: Iterable[Summary]) -> None:
+    """An image without counts has one row, which gives the reason."""
+    with path.open("w", encoding=ENCODING, newline="") as file:
+        table = csv.DictWriter(file, COUNT_COLUMNS)
+        table.writeheader()
+        for summary in summaries:
+            about = {
+                "image": to_cell(summary.image),
+                "model": summary.model,
+                "mpp": summary.mpp,
+                "quality": summary.verdict.quality,
+                "left_out_percent": f"{100 * sum(summary.verdict.left_out.values()):.1f}",
+            }
+            rows = [row for tally in summary.tallies for row in _count_rows(tally)]
+            table.writerows(about | row for row in rows or [{}])
 
 
-def write_counts(file: TextIO, summaries: Iterable[Summary]) -> None:
-    rows = csv.writer(file)
-    rows.writerow([*_COUNT_COLUMNS, "total"])
-    for summary in summaries:
-        for tally in summary.tallies:
-            everything, area = sum(tally.counts.values()), tally.area_mm2
-            totals = with_subtypes(tally.counts)
-            rows.writerows(
-                (
-                    *map(to_cell, (summary.image, tally.region or "", name)),
-                    *(count, f"{100 * count / everything:.2f}" if everything else ""),
-                    "" if area is None else f"{area:.6f}",
-                    f"{count / area:.1f}" if area else "",
-                    *(summary.model, summary.mpp, totals[name]),
-                )
-                for name, count in tally.counts.items()
-            )
+def _count_rows(tally: Tally) -> Iterator[dict[str, object]]:
+    everything, area = sum(tally.counts.values()), tally.area_mm2
+    totals = with_subtypes(tally.counts)
+    for name, count in tally.counts.items():
+        yield {
+            "region": to_cell(tally.region or ""),
+            "class": to_cell(name),
+            "count": count,
+            "percent": f"{100 * count / everything:.2f}" if everything else "",
+            "area_mm2": "" if area is None else f"{area:.6f}",
+            "per_mm2": f"{count / area:.1f}" if area else "",
+            "total": totals[name],
+        }

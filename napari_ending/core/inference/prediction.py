@@ -66,6 +66,11 @@ class NucleusStream:
             yield nuclei, found
         self.tallies = tallying.tallies(self.tissue)
 
+    @property
+    def has_counts(self) -> bool:
+        """Whether what it gave may be used: the image is usable, or the user insisted."""
+        return self.cached_slide.insisted or not self.verdict.is_unusable
+
     def finished(self) -> Self:
         """Read it to the end, keeping no nuclei."""
         for _ in self:

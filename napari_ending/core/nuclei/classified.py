@@ -1,10 +1,11 @@
 """Classified nuclei: what prediction gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_ending.core.images.verdict import Verdict
 from napari_ending.core.nuclei.channels import BACKGROUND
 from napari_ending.core.nuclei.class_tree import tree_of, with_subtypes
 from napari_ending.core.nuclei.classes import NucleusClass
@@ -31,6 +32,8 @@ class Nuclei(Columns):
     """Whether the class is a person's label rather than the model's prediction."""
     channels: tuple[NucleusClass, ...]
     mpp: float
+    verdict: Verdict = field(default_factory=Verdict)
+    """On the image that they were found in."""
 
     def __repr__(self) -> str:
         return f"<Nuclei {self.counts}>"

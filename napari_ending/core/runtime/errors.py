@@ -9,8 +9,8 @@ class EndingError(Exception):
 
 def as_skipped(error: EndingError | OSError) -> EndingError:
     """An error to keep while other images are run: without its traceback, which holds pixels."""
-    kind = type(error) if isinstance(error, EndingError) else EndingError
-    return kind(plain_words(error))
+    is_ours = isinstance(error, EndingError)
+    return type(error)(*error.args) if is_ours else EndingError(plain_words(error))
 
 
 def describe(error: ValidationError) -> str:

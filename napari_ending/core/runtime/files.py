@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.progress import Progress, silent
+
+_PATIENCE_S = 0.5
 
 
 @contextmanager
@@ -23,6 +26,23 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def taking_turns(lock_file: Path, progress: Progress = silent) -> Iterator[None]:
+    """One process at a time runs the block. A killed one gives up its turn."""
+    import filelock  # Slow to import, and `--help` loads this module.
+
+    lock = filelock.FileLock(lock_file)
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=_PATIENCE_S)
+        except filelock.Timeout:
+            progress("Waiting for another run", 0)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def check_writable(folder: Path) -> None:
