@@ -9,7 +9,9 @@ from napari_ending.plugin.state.display import Display
 from napari_ending.plugin.state.exporting import Exporting
 from napari_ending.plugin.state.gallery import Gallery
 from napari_ending.plugin.state.history import History
+from napari_ending.plugin.state.image_counts import ImageCounts
 from napari_ending.plugin.state.image_list import ImageList
+from napari_ending.plugin.state.image_previews import ImagePreviews
 from napari_ending.plugin.state.importing import Importing
 from napari_ending.plugin.state.labelling import Labelling
 from napari_ending.plugin.state.lanes import Post
@@ -36,6 +38,8 @@ class App:
         self.learning = Learning(opened)
         self.advice = Advice(opened)
         self.visible = VisibleNuclei(opened, image_list, self.comparing)
+        self.image_counts = ImageCounts(opened, image_list, self.visible)
+        self.previews = ImagePreviews(opened)
         self.undo_stack = UndoStack(opened, image_list)
         self.labelling = Labelling(opened, image_list, self.visible, self.undo_stack)
         self.importing = Importing(opened, image_list, self.undo_stack)
