@@ -86,6 +86,11 @@ class Model:
         digest = digest_of(parts)
         return f"m{digest[:11]}"  # The letter stops a spreadsheet from reading it as a number.
 
+    def describe(self) -> str:
+        """Its id, its classes and the steps that made it, one to a line."""
+        steps = [f"{number}. {step.summary}" for number, step in enumerate(self.lineage, 1)]
+        return "\n".join([f"Model {self.id}: {', '.join(self.class_names)}", *steps])
+
     def channel_of(self, name: str) -> int:
         try:
             return channel_by_key(self.classes)[class_key(name)]

@@ -4,6 +4,7 @@ A new name or colour therefore shows in every version. Merging and removing are 
 version, as its *redirects*, and never touch a label: return to an earlier one and they are back.
 """
 
+import json
 from collections.abc import Sequence
 
 from napari_ending.core.nuclei.classes import (
@@ -17,6 +18,8 @@ from napari_ending.core.runtime.errors import EndingError
 
 ClassRedirects = dict[int, int | None]
 """From a retired class to the class that it was merged into, or to None if it was removed."""
+
+_MARKED_OLD = "old classes"
 
 
 class ClassTable:
@@ -57,6 +60,18 @@ class ClassTable:
             i for i, c in every.items() if i not in (*first, *redirects) and c not in RESERVED
         ]
         return [every[number] for number in (*first, *waiting)]
+
+    def new_among(self, ids: Sequence[int], at_start: Sequence[int]) -> list[str]:
+        """The names of those that the starting model lacked, unless they were marked as old."""
+        every, old = self.all(), {*at_start, *self._marked_old()}
+        return [every[number].name for number in ids if number not in old]
+
+    def mark_old(self, number: int, is_old: bool) -> None:
+        others = self._marked_old() - {number}
+        self._database.set(_MARKED_OLD, json.dumps(sorted(others | {number} if is_old else others)))
+
+    def _marked_old(self) -> set[int]:
+        return set(json.loads(self._database.setting(_MARKED_OLD) or "[]"))
 
     def names_now(self, redirects: ClassRedirects) -> dict[int, str]:
         """What each class's labels are called. Removed classes are left out."""

@@ -4,7 +4,7 @@ A change is not an error. Only a person's labels can say whether it is forgettin
 `scores.py` does that.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -35,7 +35,7 @@ class Kind(Enum):
     SAME = "Unchanged"
     REFINED = "Divided into subtypes"
     TAKEN = "Taken by a new class"
-    MOVED = "Moved between old classes"
+    MOVED = "Moved to an old class"
     GAINED = "Newly found"
     LOST = "No longer found"
 
@@ -83,7 +83,8 @@ class Changes(Columns):
 class Comparison:
     """Two models on one list of channels: the later model's, then those it lacks."""
 
-    def __init__(self, before: Model, after: Model) -> None:
+    def __init__(self, before: Model, after: Model, still_new: Collection[str] = ()) -> None:
+        """`still_new` names classes that count as new even if the earlier model has them."""
         if before.network.config.mpp != after.network.config.mpp:
             raise EndingError("Models that work at different pixel sizes cannot be compared.")
         self.before, self.after = before, after
@@ -98,7 +99,9 @@ class Comparison:
         self.channels: tuple[NucleusClass, ...] = tuple(channels)
         self.tree = tree_of(self.channels)
         self.from_before = np.array(lookup, np.uint8)
-        self.is_new = ~np.isin(np.arange(len(channels)), lookup)
+        self.is_added = ~np.isin(np.arange(len(channels)), lookup)
+        """For each channel, whether the earlier model lacks it."""
+        self.is_new = self.is_added | [channel.name in still_new for channel in channels]
 
     def name(self, channel: int) -> str:
         return ABSENT if channel == BACKGROUND else self.channels[channel].name

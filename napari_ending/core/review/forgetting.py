@@ -74,7 +74,7 @@ def _losses(comparison: Comparison) -> list[Loss]:
     truth = base_channels[old.base_class]
     losses = []
     for channel in comparison.tree.in_order()[FIRST_CLASS:]:
-        if not comparison.is_new[channel]:
+        if not comparison.is_added[channel]:
             own = kind_of[was, channel]
             if channel in base_channels:
                 own &= truth == channel

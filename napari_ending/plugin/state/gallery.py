@@ -20,7 +20,7 @@ from napari_ending.plugin.state.questions import (
 __all__ = ["Gallery", "Question", "QuestionSet"]
 
 _THUMBNAIL_UM = 24
-_CLOSE_UP_UM = 32
+_CLOSE_UP_UM = 40
 _CLOSE_UPS_AHEAD = 4
 
 
