@@ -19,11 +19,15 @@ from napari_ending.core.model.schema import (
     network_tensors,
     reference_tensors,
 )
+from napari_ending.core.model.soundness import check_numbers, check_sound, network_no_larger_than
 from napari_ending.core.runtime.digests import digest_of
-from napari_ending.core.runtime.errors import EndingError, describe
+from napari_ending.core.runtime.errors import EndingError, describe, first_line
 from napari_ending.core.runtime.files import replacing
 
 BUNDLED_MODEL = Path(__file__).parents[2] / "models" / "base.ending"
+
+MAX_FILE_BYTES = 1_000_000_000
+MAX_HEADER_BYTES = 20_000_000
 
 _HEADER_KEY = "napari-ending"
 
@@ -64,6 +68,7 @@ def _bundled() -> Model:
 def _read(path: Path) -> Model:
     if not path.is_file():
         raise EndingError(f"The model {path} does not exist.")
+    _check_size(path)
     try:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -80,11 +85,30 @@ def _read(path: Path) -> Model:
         if metadata["checksum"] != _checksum(text, tensors):
             raise ValueError("its checksum does not match")
         header = Header.model_validate_json(text)
-        network = assemble_network(header.network, tensors)
-        return assemble_model(header, network, migrated(header, network, tensors))
-    except (safetensors.SafetensorError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        cause = describe(error) if isinstance(error, ValidationError) else error
-        raise EndingError(f"The model {path} is damaged, or is not a model: {cause}") from error
+        check_numbers(tensors)
+        with network_no_larger_than(tensors):
+            network = assemble_network(header.network, tensors)
+        model = assemble_model(header, network, migrated(header, network, tensors))
+        check_sound(model)
+    except EndingError, ImportError, MemoryError, OSError:
+        raise
+    except Exception as error:  # Each library that reads a part raises its own kinds.
+        cause = describe(error)[:300] if isinstance(error, ValidationError) else first_line(error)
+        cause = f"{cause} is missing" if isinstance(error, KeyError) else cause
+        raise EndingError(f"The model {path} is damaged, or is not a model: {cause}.") from error
+    return model
+
+
+def _check_size(path: Path) -> None:
+    """A safetensors file begins with the length of its header."""
+    with path.open("rb") as file:
+        header_bytes = int.from_bytes(file.read(8), "little")
+    file_bytes = path.stat().st_size
+    if file_bytes > MAX_FILE_BYTES or MAX_HEADER_BYTES < header_bytes < file_bytes:
+        raise EndingError(
+            f"{path} is too large for a model. The limit is {MAX_FILE_BYTES // 10**6:,} MB, "
+            f"of which {MAX_HEADER_BYTES // 10**6} MB may be its header."
+        )
 
 
 def _checksum(header: str, tensors: Tensors) -> str:

@@ -2,11 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from napari_ending.core.images.pixel_size import PLAUSIBLE_MPP
 from napari_ending.core.runtime.digests import identity_of
 
 _Width = Annotated[int, Field(ge=4, le=1024)]
+_Level = Annotated[int, Field(ge=-64, le=64)]
+_Rate = Annotated[int, Field(ge=1, le=64)]
 
 
 _FIRST_FIELDS = (
@@ -23,22 +26,22 @@ class NetworkConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     # No slash or colon: timm reads those as a place to download a configuration from.
-    encoder: str = Field("convnext_atto.d2_in1k", pattern=r"^[\w.-]+$")
+    encoder: str = Field("convnext_atto.d2_in1k", pattern=r"^[\w.-]+$", max_length=100)
     """A timm model that supports `features_only` and takes inputs of any size."""
-    levels: tuple[int, ...] = Field((0, 1, 2), min_length=3)
+    levels: tuple[_Level, ...] = Field((0, 1, 2), min_length=3, max_length=8)
     """timm's feature indices. The first three are f1 to f3; the last one feeds the ASPP."""
-    output_stride: int | None = None
+    output_stride: int | None = Field(None, ge=0, le=64)
     """Passed to timm, which then dilates the encoder's last stages."""
     antialiased: bool = False
     """Whether the default encoder downsamples with overlap, and the decoder upsamples smoothly."""
-    mpp: float = Field(0.5, gt=0)
+    mpp: float = Field(0.5, ge=PLAUSIBLE_MPP[0], le=PLAUSIBLE_MPP[1])
     """The scale that images are resampled to, in µm per pixel."""
 
-    aspp_rates: tuple[int, ...] = Field((1, 2), max_length=8)
+    aspp_rates: tuple[_Rate, ...] = Field((1, 2), max_length=8)
     aspp_width: _Width = 48
     context_width: _Width = 96
     """Channels of f4, the ASPP's output."""
-    context_window: int = 5
+    context_window: int = Field(5, ge=1, le=255)
     """Side, in cells of f4, of the sliding mean that replaces the paper's whole-image means."""
     decoder_width: _Width = 64
 
@@ -49,6 +52,13 @@ class NetworkConfig(BaseModel):
     mask_head: bool = False
     """Base training adds one whenever it has drawn outlines."""
     unseen_clusters: int = Field(5, ge=1, le=64)
+
+    @field_validator("context_window")
+    @classmethod
+    def _has_a_centre(cls, side: int) -> int:
+        if side % 2 == 0:
+            raise ValueError("must be odd")
+        return side
 
     @property
     def identity(self) -> str:
