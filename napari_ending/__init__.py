@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from napari_ending.core.api import learn, predict, review
+    from napari_ending.core.checking import draw_check
+    from napari_ending.core.images.verdict import UnusableImage, Verdict
     from napari_ending.core.learning.base.train import train
     from napari_ending.core.model.class_edits import merge_classes, remove_class, restyle_class
     from napari_ending.core.model.file import load_model, save_model
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "api": ("learn", "predict", "review"),
+    "checking": ("draw_check",),
+    "images.verdict": ("UnusableImage", "Verdict"),
     "runtime.errors": ("EndingError",),
     "model.class_edits": ("merge_classes", "remove_class", "restyle_class"),
     "learning.base.train": ("train",),
@@ -32,6 +36,9 @@ __all__ = [
     "EndingError",
     "Model",
     "Nuclei",
+    "UnusableImage",
+    "Verdict",
+    "draw_check",
     "learn",
     "load_model",
     "merge_classes",

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import napari_ending as ending
+from napari_ending.core.counting.estimates import proportion
 from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference.cached_slide import CachedSlide
@@ -16,8 +17,8 @@ from napari_ending.core.learning.quick.step import quick_step
 from napari_ending.core.model.schema import assemble_network, network_tensors
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.places import Places
+from napari_ending.core.review.assessment import assess
 from napari_ending.core.review.held_out import hold_out
-from napari_ending.core.review.scores import class_score, proportion
 from napari_ending.core.runtime.devices import Device
 
 
@@ -57,7 +58,10 @@ def test_labels_show_forgetting(report, model, patch, patch_nuclei, clicks):
     assert epithelial["before"]["recall"]["value"] == 1
     assert epithelial["forgotten"] > epithelial["labels"] / 2
     assert inflammatory["forgotten"] <= 2
-    assert stromal["after"]["f1"] is None
+    assert stromal["after"]["recall"] is None
+    # Picked labels cannot show a false call, however many classes have some.
+    sides = [c[side] for c in figures["scores"]["classes"] for side in ("before", "after")]
+    assert {side["precision"] for side in sides} == {side["f1"] for side in sides} == {None}
 
 
 def test_trained_labels_are_scored_only_when_held_out(model, patch, patch_nuclei):
@@ -77,6 +81,8 @@ def test_trained_labels_are_scored_only_when_held_out(model, patch, patch_nuclei
 
     several = replace(label_features, image=np.arange(60) // 20)
     assert hold_out(taught, several).method == "Labels were held out by image."
+    by_case = hold_out(taught, several, cases=["a", "b", "a"]).method
+    assert by_case.startswith("Labels were held out by case. Those of a, b lie mostly on one case")
     lopsided = replace(label_features, image=(np.arange(60) > 52).astype(int))
     assert "a, b lie mostly on one image" in hold_out(taught, lopsided).method
     lone = replace(label_features, labels=[labels[0]._replace(name="lone"), *labels[1:]])
@@ -135,13 +141,6 @@ def test_intervals_are_wilsons():
     assert (estimate.low, estimate.high) == pytest.approx((0.2553, 0.3662), abs=1e-4)
 
 
-def test_precision_needs_a_label_of_another_class():
-    alone = class_score(np.ones(4, bool), np.array([1, 1, 1, 0], bool))
-    assert (alone.recall.value, alone.precision, alone.f1) == (0.75, None, None)
-    mixed = class_score(np.array([1, 1, 1, 0], bool), np.array([1, 1, 0, 1], bool))
-    assert mixed.f1.value == pytest.approx(2 / 3)
-
-
 def test_a_deep_step_on_one_image_leaves_the_same_place_on_another_measured(model, patch, clicks):
     labels = [Label(round(x), round(y), "inflammatory") for x, y, _ in clicks]
     images = [LabelledImage(CachedSlide(open_slide(p, 0.5)), labels) for p in (patch, patch - 1)]
@@ -150,3 +149,23 @@ def test_a_deep_step_on_one_image_leaves_the_same_place_on_another_measured(mode
     first = features.labelled[:20]
     deep = replace(model, deep_trained=Places(first.image, first.xy))
     assert hold_out(deep, features).measured.tolist() == [False] * 20 + [True] * 20
+
+
+@pytest.mark.parametrize("was_trained", [False, True])
+def test_a_fully_labelled_region_shows_false_calls(
+    was_trained, two_class_model, taught, patch, clicks
+):
+    """The twenty clicks are said to be all the lymphocytes, and the model calls many more."""
+    cached_slide = CachedSlide(open_slide(patch, 0.5))
+    image = LabelledImage(cached_slide, [Label(*click) for click in clicks])
+    image = image.completed(["lymphocyte"])
+    with detecting(taught.network) as detector:
+        if was_trained:
+            taught = quick_step(two_class_model, describe_labels(detector, [image]))
+        scores = assess(detector, Comparison(two_class_model, taught), [image]).scores
+    epithelial, _, lymphocyte = (review.after for review in scores.classes)
+    assert epithelial.precision is None
+    assert lymphocyte.source == "fully labelled regions"
+    assert lymphocyte.f1.value < 0.55, "the fitted model would score near 1 on its own region"
+    if not was_trained:
+        assert lymphocyte.precision.n == ending.predict(taught, patch, mpp=0.5).counts["lymphocyte"]

@@ -1,10 +1,10 @@
 import napari
 import numpy as np
 import pytest
-from qtpy.QtCore import QEvent, QPoint, QPointF, Qt
+from qtpy.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QFileDialog, QOpenGLWidget
+from qtpy.QtWidgets import QApplication, QCheckBox, QFileDialog, QOpenGLWidget
 from scipy import ndimage
 
 LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
@@ -71,6 +71,15 @@ class User:
             "getExistingDirectory": str(path),
         }.items():
             self._monkeypatch.setattr(QFileDialog, name, lambda *_, answer=answer, **__: answer)
+
+    def accept_next_dialog(self, untick=()):
+        def accept():
+            dialog = QApplication.activeModalWidget()
+            for index in untick:
+                dialog.findChildren(QCheckBox)[index].click()
+            dialog.accept()
+
+        QTimer.singleShot(0, accept)
 
     def open(self, path, mpp=0.5):
         self.will_pick(path)

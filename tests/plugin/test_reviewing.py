@@ -112,6 +112,7 @@ def test_history_class_edits_and_exports(teacher, tmp_path, monkeypatch):
     user.press(widget.export.model)
     assert ending.load_model(tmp_path / "mine.ending").class_names[-1] == "T cell"
     user.will_pick(tmp_path / "out")
+    user.accept_next_dialog()
     user.press(widget.export.report)
     user.press(widget.export.this_image)
     user.press(widget.export.labels)

@@ -22,7 +22,7 @@ def new_id() -> int:
 
 def holds_no_work(folder: Path) -> bool:
     """True only if nobody has the project open, and it certainly has nothing that a user made."""
-    tests = ["EXISTS (SELECT 1 FROM labels)", "EXISTS (SELECT 1 FROM regions)"]
+    tests = [f"EXISTS (SELECT 1 FROM {name})" for name in ("labels", "regions", "cases", "checks")]
     query = f"SELECT {' OR '.join(tests)} OR (SELECT COUNT(*) FROM versions) > 1"
     address = f"{(folder / FILE_NAME).as_uri()}?mode=ro"
     with (

@@ -23,7 +23,26 @@ SELECT abs(random() / 2) + 1, image, name, wkb, '[]' FROM old_regions ORDER BY r
 DROP TABLE old_regions;
 CREATE TABLE reference_nuclei (digest TEXT PRIMARY KEY, tensors BLOB NOT NULL);
 ALTER TABLE versions ADD COLUMN reference TEXT REFERENCES reference_nuclei;
+ALTER TABLE labels ADD COLUMN file TEXT NOT NULL DEFAULT '';
 ALTER TABLE versions RENAME COLUMN fates TO redirects;
+CREATE TABLE cases (
+    image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE,
+    name TEXT NOT NULL, group_name TEXT NOT NULL
+);
+CREATE TABLE checks (
+    id INTEGER PRIMARY KEY, version INTEGER NOT NULL REFERENCES versions,
+    class INTEGER NOT NULL REFERENCES classes, created TEXT NOT NULL, asked INTEGER NOT NULL,
+    released INTEGER NOT NULL DEFAULT 0, scopes TEXT NOT NULL, sample BLOB NOT NULL
+);
+CREATE TABLE check_answers (
+    check_id INTEGER NOT NULL REFERENCES checks, position INTEGER NOT NULL,
+    class INTEGER NOT NULL REFERENCES classes, PRIMARY KEY (check_id, position)
+);
+CREATE TABLE check_opinions (
+    check_id INTEGER NOT NULL REFERENCES checks,
+    version INTEGER NOT NULL REFERENCES versions ON DELETE CASCADE,
+    opinion BLOB NOT NULL, PRIMARY KEY (check_id, version)
+);
 INSERT INTO settings VALUES ('project', hex(randomblob(16)))
 """
 

@@ -13,7 +13,11 @@ from napari_ending.core.nuclei.classes import RESERVED, NucleusClass, with_class
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.project.cache import PrototypeCache
+from napari_ending.core.project.cases import CaseTable
+from napari_ending.core.project.checks import CheckTable
 from napari_ending.core.project.classes import ClassTable
+from napari_ending.core.project.cohort import Cohort
+from napari_ending.core.project.counts import Counts
 from napari_ending.core.project.database import FILE_NAME, Database
 from napari_ending.core.project.images import COPIES, ImageTable
 from napari_ending.core.project.labels import NO_LABELS, Edit, LabelTable
@@ -21,7 +25,7 @@ from napari_ending.core.project.migrations import migrate
 from napari_ending.core.project.regions import RegionTable
 from napari_ending.core.project.schema import SCHEMA
 from napari_ending.core.project.snapshot import Snapshot
-from napari_ending.core.project.versions import Status, Version, VersionTable
+from napari_ending.core.project.versions import STARTING_MODEL, Status, Version, VersionTable
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.files import check_writable, replacing
 
@@ -55,6 +59,8 @@ class Project:
         self.versions = VersionTable(database, self._classes)
         self.labels = LabelTable(database, self._class_names)
         self.regions = RegionTable(database, self._class_names)
+        self.cases = CaseTable(database, self.images)
+        self.checks = CheckTable(database, self._classes, self.versions)
         if starting_model:
             with database.transaction():
                 database.run(SCHEMA)
@@ -83,6 +89,16 @@ class Project:
         """The model's, then those that it has yet to learn."""
         version = self.versions.current
         return self._classes.in_use(version.class_ids, version.redirects)
+
+    @property
+    def new_classes(self) -> list[str]:
+        """Those that were taught here, until the user marks them as old."""
+        version = self.versions.current
+        start, *_ = self.versions.ancestry(version.number, limit=version.number)
+        return self._classes.new_among(version.class_ids, start.class_ids)
+
+    def mark_class_old(self, chosen: NucleusClass, is_old: bool) -> None:
+        self._classes.mark_old(self._classes.ensure(chosen), is_old)
 
     @property
     def has_unlearnt_labels(self) -> bool:
@@ -154,10 +170,10 @@ class Project:
             self.labels.apply(change.labels, rejecting)
             self.regions.edit(image, change.added_regions, change.removed_regions)
 
-    def use_model(self, model: Model) -> Version:
+    def use_model(self, model: Model, name: str = STARTING_MODEL) -> Version:
         """Start a new line of versions from a model made elsewhere."""
         redirects = self.versions.current.redirects  # Or the next step would teach retired classes.
-        return self.versions.add(model, None, Status.KEPT, redirects, NO_LABELS)
+        return self.versions.add(model, None, Status.KEPT, redirects, NO_LABELS, name)
 
     def snapshot(self) -> Snapshot:
         entries = self.images.all()
@@ -173,6 +189,11 @@ class Project:
             withdrawn=frozenset(self.labels.deleted_ids() + self.regions.deleted_ids()),
             open_image=self.images.cached_slide,
         )
+
+    def cohort(self) -> Cohort:
+        snapshot = self.snapshot()
+        counts = Counts(snapshot, self.folder / _CACHE / "counts")
+        return Cohort(snapshot, counts, self.cases.all(), self.checks)
 
     def add_step(self, snapshot: Snapshot, learnt: Model) -> Version:
         """Store the result of `snapshot.learn`. Building on a version keeps it."""

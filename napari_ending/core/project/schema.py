@@ -13,7 +13,7 @@ CREATE TABLE labels (
     serial INTEGER PRIMARY KEY, id INTEGER NOT NULL UNIQUE,
     image INTEGER NOT NULL REFERENCES images, class INTEGER NOT NULL REFERENCES classes,
     x REAL NOT NULL, y REAL NOT NULL, source INTEGER NOT NULL, deleted INTEGER NOT NULL DEFAULT 0,
-    outline BLOB
+    outline BLOB, file TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX labels_by_image ON labels (deleted, image, class, id);
 CREATE INDEX labels_by_place ON labels (deleted, image, x, y, source, id);
@@ -30,6 +30,24 @@ CREATE TABLE versions (
     labels_digest TEXT NOT NULL, spot_check TEXT NOT NULL DEFAULT '', header TEXT NOT NULL,
     network TEXT NOT NULL REFERENCES networks, tensors BLOB NOT NULL,
     reference TEXT REFERENCES reference_nuclei
+);
+CREATE TABLE cases (
+    image INTEGER PRIMARY KEY REFERENCES images ON DELETE CASCADE,
+    name TEXT NOT NULL, group_name TEXT NOT NULL
+);
+CREATE TABLE checks (
+    id INTEGER PRIMARY KEY, version INTEGER NOT NULL REFERENCES versions,
+    class INTEGER NOT NULL REFERENCES classes, created TEXT NOT NULL, asked INTEGER NOT NULL,
+    released INTEGER NOT NULL DEFAULT 0, scopes TEXT NOT NULL, sample BLOB NOT NULL
+);
+CREATE TABLE check_answers (
+    check_id INTEGER NOT NULL REFERENCES checks, position INTEGER NOT NULL,
+    class INTEGER NOT NULL REFERENCES classes, PRIMARY KEY (check_id, position)
+);
+CREATE TABLE check_opinions (
+    check_id INTEGER NOT NULL REFERENCES checks,
+    version INTEGER NOT NULL REFERENCES versions ON DELETE CASCADE,
+    opinion BLOB NOT NULL, PRIMARY KEY (check_id, version)
 );
 INSERT INTO settings VALUES ('project', hex(randomblob(16)));
 PRAGMA user_version = {FORMAT_VERSION}

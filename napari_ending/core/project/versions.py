@@ -24,6 +24,8 @@ from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.project.classes import ClassRedirects, ClassTable
 from napari_ending.core.project.database import Database
 
+STARTING_MODEL = "Starting model"
+
 
 class Status(StrEnum):
     """What the user has decided about a version."""
@@ -101,8 +103,9 @@ class VersionTable:
         status: Status,
         redirects: ClassRedirects,
         labels_digest: str,
+        name: str = STARTING_MODEL,
     ) -> Version:
-        """Store a version, and make it the current one."""
+        """Store a version, and make it the current one. One without a parent goes by `name`."""
         database, fingerprint = self._database, model.network.fingerprint
         with database.transaction():
             if not database.value("SELECT 1 FROM networks WHERE fingerprint = ?", fingerprint):
@@ -119,7 +122,7 @@ class VersionTable:
                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number",
                 parent,
                 datetime.now(UTC).isoformat(timespec="seconds"),
-                model.lineage[-1].summary if parent else "Starting model",
+                model.lineage[-1].summary if parent else name,
                 status,
                 json.dumps(class_ids),
                 json.dumps(

@@ -1,16 +1,25 @@
 """Scoring model versions on the labels of some images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from napari_ending.core.counting.checks.result import CheckResult
 from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
 from napari_ending.core.model.model import Model
-from napari_ending.core.nuclei.labels import by_people
+from napari_ending.core.nuclei.channels import FIRST_CLASS
+from napari_ending.core.nuclei.labels import by_people, points_of
 from napari_ending.core.review.changes import Comparison
-from napari_ending.core.review.held_out import HeldOut, hold_out
-from napari_ending.core.review.scores import Scores, score
+from napari_ending.core.review.complete_regions import (
+    Unlabelled,
+    is_complete_for,
+    unlabelled_in_regions,
+)
+from napari_ending.core.review.held_out import hold_out, true_channels
+from napari_ending.core.review.scores import Judged, Scores, score
 from napari_ending.core.review.trend import Trend
 from napari_ending.core.runtime.progress import Progress, silent, track
 
@@ -29,31 +38,45 @@ def assess(
     labelled_images: Sequence[LabelledImage],
     versions: dict[str, Model] | None = None,
     progress: Progress = silent,
+    *,
+    cases: Sequence[str] = (),
+    checks: Mapping[str, Mapping[str, CheckResult]] | None = None,
 ) -> Assessment:
-    """Score two models on the labels, and chart `versions` (by default, those two)."""
+    """Score two models on the labels, and chart `versions` (by default, those two).
+
+    `cases` has the case of each image. `checks` has results by model id, and then by class.
+    """
     versions = versions or {"before": comparison.before, "after": comparison.after}
-    labelled_images = [
-        LabelledImage(labelled_image.cached_slide, by_people(labelled_image.labels))
-        for labelled_image in labelled_images
-    ]
-    labelled_images = [
-        labelled_image for labelled_image in labelled_images if labelled_image.labels
-    ]
+    images = [image._replace(labels=by_people(image.labels)) for image in labelled_images]
     models = {m.id: m for m in (comparison.before, comparison.after, *versions.values())}
-    label_features = {}
-    held: dict[str, HeldOut] = {}
+    described: dict[str, tuple[LabelFeatures, Unlabelled]] = {}
+    judged: dict[str, Judged] = {}
     for model in track(models.values(), "Scoring on your labels", progress):
         fingerprint = model.network.fingerprint
-        if fingerprint not in label_features:
+        if fingerprint not in described:
             with detector.sibling(model.network) as own:
-                label_features[fingerprint] = describe_labels(
-                    own, labelled_images, progress, with_tissue=False
-                )
-        held[model.id] = hold_out(model, label_features[fingerprint])
+                features = describe_labels(own, images, progress, with_tissue=False)
+                others = unlabelled_in_regions(own, images, features, progress)
+            described[fingerprint] = features, others
+        features, others = described[fingerprint]
+        held = hold_out(model, features, cases=cases, unlabelled=others)
+        image = np.append(features.image, others.image)
+        xy = np.concatenate([points_of(features.labels), others.nuclei.xy])
+        complete = {n: is_complete_for(n, images, image, xy) for n in comparison.after.class_names}
+        own_checks = (checks or {}).get(model.id, {})
+        judged[model.id] = Judged(held.channel, held.measured, complete, own_checks, held.method)
 
-    labels = [label for labelled_image in labelled_images for label in labelled_image.labels]
-    each = [score(Comparison(m, m), labels, held[m.id], held[m.id]) for m in versions.values()]
+    def scored(pair: Comparison, before: Judged, after: Judged) -> Scores:
+        truth = true_channels(pair.channels[FIRST_CLASS:], features.labels)
+        return score(pair, truth, before, after)
+
+    def on_labels_alone(model: Model) -> Scores:
+        """So that every version of the chart is measured alike."""
+        alone = judged[model.id]._replace(is_complete={}, checks={})
+        return scored(Comparison(model, model), alone, alone)
+
+    colours = {c.name: c.colour for c in comparison.after.classes}
     return Assessment(
-        score(comparison, labels, held[comparison.before.id], held[comparison.after.id]),
-        Trend(list(versions), each, {c.name: c.colour for c in comparison.after.classes}),
+        scored(comparison, judged[comparison.before.id], judged[comparison.after.id]),
+        Trend(list(versions), list(map(on_labels_alone, versions.values())), colours),
     )

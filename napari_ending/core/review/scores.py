@@ -1,25 +1,21 @@
-"""Precision, recall and F1 on people's labels, before and after a step."""
+"""What people's labels say of two models, and no more than they support.
 
-from collections.abc import Sequence
+Labels that were picked show what a model misses and forgets, but not how often it calls a class
+wrongly. So precision and F1 come only from a blind check, or from fully labelled regions.
+"""
+
+from collections.abc import Mapping
 from statistics import fmean
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from napari_ending.core.counting.checks.result import CheckResult
+from napari_ending.core.counting.estimates import Estimate, proportion
 from napari_ending.core.nuclei.channels import FIRST_CLASS
-from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.review.changes import Comparison
-from napari_ending.core.review.held_out import HeldOut, true_channels
-
-
-class Estimate(BaseModel):
-    """A proportion with its 95% Wilson interval."""
-
-    value: float
-    low: float
-    high: float
-    n: int
 
 
 class ClassScore(BaseModel):
@@ -28,6 +24,7 @@ class ClassScore(BaseModel):
     precision: Estimate | None = None
     recall: Estimate | None = None
     f1: Estimate | None = None
+    source: Literal["picked labels", "fully labelled regions", "blind check"] = "picked labels"
 
 
 class ClassReview(BaseModel):
@@ -35,6 +32,8 @@ class ClassReview(BaseModel):
 
     name: str
     is_new: bool
+    is_added: bool
+    """Whether the earlier model lacks it."""
     labels: int
     before: ClassScore
     after: ClassScore
@@ -58,51 +57,77 @@ class Scores(BaseModel):
         return {group: fmean(found) if found else None for group, found in values.items()}
 
 
-def proportion(hits: int, n: int) -> Estimate | None:
-    from scipy.stats import binomtest  # Here, since it takes half a second to import.
+class Judged(NamedTuple):
+    """One model's held-out calls: of the labels, and then of regions' unlabelled nuclei."""
 
-    if not n:
-        return None
-    low, high = binomtest(hits, n).proportion_ci(method="wilson")
-    return Estimate(value=hits / n, low=low, high=high, n=n)
+    channel: NDArray[np.uint8]
+    measured: NDArray[np.bool_]
+    is_complete: Mapping[str, NDArray[np.bool_]]
+    """By class name: whether each lies where every nucleus of that class has a label."""
+    checks: Mapping[str, CheckResult]
+    method: str
 
 
-def class_score(truth: NDArray[np.bool_], called: NDArray[np.bool_]) -> ClassScore:
+def complete_score(truth: NDArray[np.bool_], called: NDArray[np.bool_]) -> ClassScore:
+    """Of every nucleus in some tissue."""
     hits = int((truth & called).sum())
-    recall = proportion(hits, int(truth.sum()))
-    # With no label of any other class, no call could be seen to be wrong.
-    if truth.all() or not truth.any():
-        return ClassScore(recall=recall)
     # F1 is 2J / (1 + J) of the Jaccard index J, a proportion, whose interval it inherits.
-    jaccard = proportion(hits, int((truth | called).sum()))
-    assert jaccard
-    value, low, high = (2 * j / (1 + j) for j in (jaccard.value, jaccard.low, jaccard.high))
-    f1 = Estimate(value=value, low=low, high=high, n=jaccard.n)
-    return ClassScore(precision=proportion(hits, int(called.sum())), recall=recall, f1=f1)
+    f1 = jaccard = proportion(hits, int((truth | called).sum()))
+    if jaccard:
+        value, low, high = (2 * j / (1 + j) for j in (jaccard.value, jaccard.low, jaccard.high))
+        f1 = Estimate(value=value, low=low, high=high, n=jaccard.n)
+    return ClassScore(
+        precision=proportion(hits, int(called.sum())),
+        recall=proportion(hits, int(truth.sum())),
+        f1=f1,
+        source="fully labelled regions",
+    )
 
 
 def score(
-    comparison: Comparison, labels: Sequence[Label], before: HeldOut, after: HeldOut
+    comparison: Comparison, truth: NDArray[np.integer], before: Judged, after: Judged
 ) -> Scores:
-    use = before.measured & after.measured
-    truth = true_channels(comparison.channels[FIRST_CLASS:], labels)[use]
-    was, now = comparison.from_before[before.channel][use], after.channel[use]
-    tree, classes = comparison.tree, []
+    """`truth` has each label's channel in `comparison`."""
+    tree, labels, classes = comparison.tree, len(truth), []
+    before = before._replace(channel=comparison.from_before[before.channel])
     for channel in comparison.after.tree.in_order()[FIRST_CLASS:]:
-        # A subtype's nuclei count for its parent. A parent's label cannot judge a subtype.
+        name, is_added = comparison.name(channel), bool(comparison.is_added[channel])
+        # A subtype's nuclei count for its parent.
         is_member = np.append(tree.kind_of[:, channel], False)  # The last is for UNKNOWN.
-        judges = ~np.isin(truth, tree.lineage(channel)[:-1])
-        own, called_before, called_now = (is_member[c[judges]] for c in (truth, was, now))
-        is_new = bool(comparison.is_new[channel])
+        own = is_member[truth] & before.measured[:labels] & after.measured[:labels]
+        was_right, is_right = (is_member[side.channel[:labels]] for side in (before, after))
+        earlier, later = (_class_score(name, is_member, truth, own, s) for s in (before, after))
         classes.append(
             ClassReview(
-                name=comparison.name(channel),
-                is_new=is_new,
+                name=name,
+                is_new=bool(comparison.is_new[channel]),
+                is_added=is_added,
                 labels=int(own.sum()),
-                before=ClassScore() if is_new else class_score(own, called_before),
-                after=class_score(own, called_now),
-                forgotten=int((own & called_before & ~called_now).sum()),
+                before=ClassScore() if is_added else earlier,
+                after=later,
+                forgotten=int((own & was_right & ~is_right).sum()),
             )
         )
     method = after.method or before.method or "Neither model was trained on these labels."
     return Scores(classes=classes, method=method if labels else "There are no labels to score.")
+
+
+def _class_score(
+    name: str,
+    is_member: NDArray[np.bool_],
+    truth: NDArray[np.integer],
+    own: NDArray[np.bool_],
+    judged: Judged,
+) -> ClassScore:
+    """From the best evidence that there is. `own` marks the class's labels that can be scored."""
+    if check := judged.checks.get(name):
+        return ClassScore(
+            precision=check.precision, recall=check.recall, f1=check.f1, source="blind check"
+        )
+    called = is_member[judged.channel]
+    is_true = np.pad(is_member[truth], (0, len(called) - len(truth)))
+    inside = judged.is_complete.get(name, np.zeros(len(called), bool))
+    # Without some of its true nuclei, a region's false calls would count for too much.
+    if inside.any() and judged.measured[inside & is_true].all():
+        return complete_score(is_true[inside & judged.measured], called[inside & judged.measured])
+    return ClassScore(recall=proportion(int(called[: len(own)][own].sum()), int(own.sum())))

@@ -1,4 +1,4 @@
-"""Each class's F1 across model versions, drawn against its best earlier value."""
+"""Each class's recall across model versions, drawn against its best earlier value."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,20 +16,20 @@ class Trend(NamedTuple):
     scores: Sequence[Scores]
     colours: dict[str, str]
 
-    def f1(self) -> dict[str, list[tuple[int, float]]]:
-        """For each class, its measured versions (by position) and F1 there."""
+    def recall(self) -> dict[str, list[tuple[int, float]]]:
+        """For each class, its measured versions (by position) and recall there."""
         series: dict[str, list[tuple[int, float]]] = {name: [] for name in self.colours}
         for position, scores in enumerate(self.scores):
             for review in scores.classes:
-                if review.after.f1 and review.name in series:
-                    series[review.name].append((position, review.after.f1.value))
+                if review.after.recall and review.name in series:
+                    series[review.name].append((position, review.after.recall.value))
         return series
 
     def svg(self, ink: str = "#444444") -> str:
         step = (_WIDTH - _LEFT - 30) / max(len(self.versions) - 1, 1)
         xs = [_LEFT + 12 + position * step for position in range(len(self.versions))]
         rows = []
-        for name, points in self.f1().items():
+        for name, points in self.recall().items():
             best = max((value for _, value in points[:-1]), default=None)
             rows.append(
                 {

@@ -10,9 +10,11 @@ import shapely
 from napari.layers import Shapes
 from qtpy.QtCore import QTimer
 
-from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
+from napari_ending.core.nuclei.regions import EXCLUDED_MARK, FULLY_LABELLED, Region
 from napari_ending.plugin.canvas.image_view import ImageView
+from napari_ending.plugin.state.region_edits import plain_name
 
+_COUNTED, _EXCLUDED, _FULLY_LABELLED = "#00c853", "#202020", "#0040ff"
 _SMALLEST_MM2 = 1e-4
 """10 µm square: about one nucleus."""
 
@@ -27,7 +29,7 @@ class RegionLayer:
         self._image_view, self._on_edit = image_view, on_edit
         self.layer: Shapes | None = None
         self._shown: list[Region] = []
-        self._next_classes = frozenset[str]()
+        self._next_classes, self._next_is_excluded = frozenset[str](), False
         self._drawn: list[tuple[bytes, Region]] = []
         """Each shape's vertices and region, whose holes napari cannot hold."""
 
@@ -46,13 +48,15 @@ class RegionLayer:
         if self._image_view.holds(self.layer):
             self.layer.affine = self._image_view.to_world
 
-    def start_drawing(self, complete_for: frozenset[str] = frozenset()) -> None:
+    def start_drawing(
+        self, complete_for: frozenset[str] = frozenset(), excluded: bool = False
+    ) -> None:
         """The next shape is a numbered region or, given classes, one that is fully labelled."""
-        self._next_classes = complete_for
+        self._next_classes, self._next_is_excluded = complete_for, excluded
         layer = self.layer if self.layer and self._image_view.holds(self.layer) else self._add()
         self._image_view.viewer.layers.selection.active = layer
         layer.selected_data = set()
-        layer.current_edge_color = _colour(bool(complete_for))
+        layer.current_edge_color = _colour(bool(complete_for), excluded)
         layer.mode = "add_rectangle"
 
     def _add(self) -> Shapes:
@@ -71,13 +75,15 @@ class RegionLayer:
             affine=self._image_view.to_world,
             units=self._image_view.units,
             face_color="transparent",
-            edge_color=[_colour(region.is_fully_labelled) for region, _ in parts] or _colour(False),
+            edge_color=[_colour(r.is_fully_labelled, r.is_excluded) for r, _ in parts] or _COUNTED,
             edge_width=max(self._image_view.slide.size) / 400,
+            text={"anchor": "upper_left", "color": "black", "size": 9},
         )
         self._drawn = [
             (data.tobytes(), replace(region, shape=part))
             for data, (region, part) in zip(layer.data, parts, strict=True)
         ]
+        self._name_shapes(layer)
         layer.events.data.connect(self._edited)
         self.layer = self._image_view.add(layer)
         return layer
@@ -86,7 +92,7 @@ class RegionLayer:
         if self.layer is None or event.action not in ("added", "changed", "removed"):
             return
         known, before, self._drawn = dict(self._drawn), self._drawn, []
-        taken = {region.name for region in known.values()}
+        taken = {plain_name(region) for region in known.values()}
         unused = (name for n in itertools.count(1) if (name := f"region {n}") not in taken)
         for index, (data, kind) in enumerate(
             zip(self.layer.data, self.layer.shape_type, strict=True)
@@ -97,6 +103,7 @@ class RegionLayer:
                 region = _reshaped(before[index][1], old[:, ::-1], data[:, ::-1], kind)
             elif region is None:
                 name = FULLY_LABELLED if self._next_classes else next(unused)
+                name += EXCLUDED_MARK * self._next_is_excluded
                 region = Region(name, _shape(data[:, ::-1], kind), self._next_classes)
             self._drawn.append((data.tobytes(), region))
         if event.action == "added":
@@ -109,6 +116,10 @@ class RegionLayer:
         seen, self._shown = self._shown, [region for _, region in self._drawn if region.shape.area]
         self._on_edit(self._shown, seen)
 
+    def _name_shapes(self, layer: Shapes) -> None:
+        names = [region.name for _, region in self._drawn]
+        layer.text.string = {"array": names, "default": ""}
+
     def _is_speck(self, region: Region) -> bool:
         assert self._image_view.slide
         return region.area_mm2(self._image_view.slide) < _SMALLEST_MM2
@@ -116,16 +127,17 @@ class RegionLayer:
     def _draw_again(self) -> None:
         if self._image_view.holds(self.layer):
             self._image_view.remove(self.layer)
-            self.start_drawing(self._next_classes)
+            self.start_drawing(self._next_classes, self._next_is_excluded)
 
     def _finish_drawing(self) -> None:
-        self._next_classes = frozenset()
+        self._next_classes, self._next_is_excluded = frozenset(), False
         if self._image_view.holds(self.layer):
             self.layer.mode = "pan_zoom"
+            self._name_shapes(self.layer)
 
 
-def _colour(is_fully_labelled: bool) -> str:
-    return "#0040ff" if is_fully_labelled else "#00c853"
+def _colour(is_fully_labelled: bool, is_excluded: bool) -> str:
+    return _FULLY_LABELLED if is_fully_labelled else _EXCLUDED if is_excluded else _COUNTED
 
 
 def _reshaped(region: Region, old: np.ndarray, new: np.ndarray, kind: str) -> Region:

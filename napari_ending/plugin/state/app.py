@@ -4,7 +4,11 @@ from napari_ending.core.nuclei.class_tree import SEPARATOR, tree_of
 from napari_ending.core.project.versions import Status
 from napari_ending.plugin.state.advice import Advice
 from napari_ending.plugin.state.asking import Asking
+from napari_ending.plugin.state.cases import CaseEditing
+from napari_ending.plugin.state.checking import Checking
 from napari_ending.plugin.state.comparing import Comparing
+from napari_ending.plugin.state.counting import Counting
+from napari_ending.plugin.state.density import DensityMap
 from napari_ending.plugin.state.display import Display
 from napari_ending.plugin.state.exporting import Exporting
 from napari_ending.plugin.state.gallery import Gallery
@@ -19,6 +23,8 @@ from napari_ending.plugin.state.learning import Learning
 from napari_ending.plugin.state.live_learning import LiveLearning
 from napari_ending.plugin.state.open_project import OpenProject
 from napari_ending.plugin.state.pen import Pen, Tool
+from napari_ending.plugin.state.region_edits import RegionEdits
+from napari_ending.plugin.state.results import Results
 from napari_ending.plugin.state.reviewing import Reviewing
 from napari_ending.plugin.state.scoring import Scoring
 from napari_ending.plugin.state.undo_stack import UndoStack
@@ -49,7 +55,12 @@ class App:
         self.display = Display(opened, self.gallery)
         self.asking = Asking(opened, self.labelling, self.gallery)
         self.reviewing = Reviewing(opened, image_list, self.comparing, self.visible, self.gallery)
-        self.scoring = Scoring(opened, self.comparing)
+        self.cases, self.counting = CaseEditing(opened), Counting(opened)
+        self.checking = Checking(opened, self.counting, self.gallery, self.labelling, self.history)
+        self.results = Results(opened, image_list, self.cases, self.checking, self.gallery)
+        self.density = DensityMap(opened, image_list, self.gallery)
+        self.region_edits = RegionEdits(self.labelling)
+        self.scoring = Scoring(opened, self.comparing, self.cases, self.checking)
         self.exporting = Exporting(opened, image_list)
         self.learning.learnt.connect(self.advice.renew)
         self.live.learnt.connect(self.advice.renew)

@@ -37,8 +37,8 @@ class Comparing:
         return self.before.number != self.after.number
 
     def compare_with(self, number: int) -> None:
-        versions = self._opened.project.versions
-        self.comparison = Comparison(versions.model(number), self._opened.project.model)
+        project, versions = self._opened.project, self._opened.project.versions
+        self.comparison = Comparison(versions.model(number), project.model, project.new_classes)
         self.before: Version = versions[number]
         self.after: Version = versions.current
         self.modes = self.modes - {Mode.BEFORE} if self.has_before else set()

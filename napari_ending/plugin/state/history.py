@@ -37,7 +37,7 @@ class History:
 
     def use_model(self, path: Path) -> None:
         with self._editing() as project:
-            project.use_model(load_model(path))
+            project.use_model(load_model(path), path.name)
 
     def restyle_class(self, old: NucleusClass, name: str, colour: str) -> None:
         with self._editing() as project:

@@ -9,8 +9,9 @@ from napari_ending.core.inference.detector import Detector
 from napari_ending.core.review.assessment import Assessment, assess
 from napari_ending.core.review.report import write_report
 from napari_ending.core.review.transitions import count_transitions
-from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress
+from napari_ending.plugin.state.cases import CaseEditing
+from napari_ending.plugin.state.checking import Checking
 from napari_ending.plugin.state.comparing import Comparing
 from napari_ending.plugin.state.open_project import OpenProject
 
@@ -22,12 +23,16 @@ class Scoring:
 
     scored = Signal()
 
-    def __init__(self, opened: OpenProject, comparing: Comparing) -> None:
+    def __init__(
+        self, opened: OpenProject, comparing: Comparing, cases: CaseEditing, checking: Checking
+    ) -> None:
         self._opened, self._comparing, self._lane = opened, comparing, opened.jobs.lane()
         self.assessment: Assessment | None = None
         self._is_wanted = False
-        comparing.versions_changed.connect(self._rescore)
-        opened.labels_changed.connect(self._rescore)
+        for signal in (comparing.versions_changed, opened.labels_changed):
+            signal.connect(self._rescore)
+        for signal in (cases.changed, checking.changed):
+            signal.connect(self._rescore)
 
     def want_scores(self, wanted: bool) -> None:
         """Cross-validation runs only while its result is on screen."""
@@ -35,18 +40,19 @@ class Scoring:
         if self.assessment is None:
             self._rescore()
 
-    def save_report(self, folder: Path) -> None:
-        if not self._comparing.has_before:
-            raise EndingError("A report compares two models. Press Learn first.")
-        snapshot, comparison = self._opened.project.snapshot(), self._comparing.comparison
-        score = self._scorer()
+    def save_report(self, folder: Path, pictures: bool, case_names: bool) -> None:
+        cohort, comparison = self._opened.project.cohort(), self._comparing.comparison
+        cohort, score = cohort if case_names else cohort.without_case_names(), self._scorer()
 
         def work(detector: Detector, progress: Progress) -> Path:
-            cached_slides = list(snapshot.cached_slides(progress).values())
+            cached_slides = list(cohort.snapshot.cached_slides(progress).values())
             transitions = count_transitions(
                 detector, comparison, cached_slides, cached_only=True, progress=progress
             )
-            return write_report(folder, transitions, score(detector, progress))
+            assessment = score(detector, progress)
+            return write_report(
+                folder, transitions, assessment, cohort.findings(), pictures=pictures
+            )
 
         self._opened.jobs.start(
             self._opened.jobs.with_detector(work),
@@ -54,17 +60,31 @@ class Scoring:
         )
 
     def _scorer(self) -> Callable[[Detector, Progress], Assessment]:
-        project, comparison = self._opened.project, self._comparing.comparison
-        snapshot = project.snapshot()
-        line = project.versions.ancestry(self._comparing.after.number, _VERSIONS_CHARTED)
+        project, comparing = self._opened.project, self._comparing
+        snapshot, cases, comparison = project.snapshot(), project.cases.all(), comparing.comparison
+        line = project.versions.ancestry(comparing.after.number, _VERSIONS_CHARTED)
         versions = {version.name: project.versions.model(version.number) for version in line}
-        return lambda detector, progress: assess(
-            detector,
-            comparison,
-            list(snapshot.labelled_images(progress).values()),
-            versions,
-            progress,
-        )
+        checks = {
+            model.id: project.checks.results(version.number, cases)
+            for model, version in [
+                (comparison.before, comparing.before),
+                (comparison.after, comparing.after),
+            ]
+        }
+
+        def work(detector: Detector, progress: Progress) -> Assessment:
+            images = snapshot.labelled_images(progress)
+            return assess(
+                detector,
+                comparison,
+                list(images.values()),
+                versions,
+                progress,
+                cases=[cases[entry.id].name for entry in images],
+                checks=checks,
+            )
+
+        return work
 
     def _rescore(self) -> None:
         def done(assessment: Assessment) -> None:
@@ -74,5 +94,5 @@ class Scoring:
         self.assessment = None
         self._lane.cancel()
         self.scored.emit()
-        if self._is_wanted:
+        if self._is_wanted and self._opened.project.is_open:
             self._lane.run(self._opened.jobs.with_detector(self._scorer()), done)

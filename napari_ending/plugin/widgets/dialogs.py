@@ -6,7 +6,18 @@ from typing import Any
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QColorDialog, QFileDialog, QInputDialog, QMessageBox, QWidget
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QColorDialog,
+    QDialog,
+    QDialogButtonBox,
+    QFileDialog,
+    QInputDialog,
+    QLabel,
+    QMessageBox,
+    QVBoxLayout,
+    QWidget,
+)
 
 MODELS = "Models (*.ending)"
 
@@ -55,3 +66,22 @@ def confirm(parent: QWidget, question: str, then: Callable[[], Any]) -> None:
     box.setTextFormat(Qt.TextFormat.PlainText)
     if box.exec() == choices.Yes:
         then()
+
+
+def options(
+    parent: QWidget, question: str, titles: Iterable[str], then: Callable[[list[bool]], Any]
+) -> None:
+    """Boxes to untick."""
+    dialog = QDialog(parent, windowTitle="ENDING")
+    boxes = [QCheckBox(title, checked=True) for title in titles]
+    choices = QDialogButtonBox.StandardButton
+    buttons = QDialogButtonBox(choices.Ok | choices.Cancel)
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    column = QVBoxLayout(dialog)
+    for widget in (QLabel(question), *boxes, buttons):
+        column.addWidget(widget)
+    is_accepted, ticked = dialog.exec(), [box.isChecked() for box in boxes]
+    dialog.deleteLater()
+    if is_accepted:
+        then(ticked)

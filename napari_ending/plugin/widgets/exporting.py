@@ -23,9 +23,9 @@ class ExportTab(Panel):
             lambda: dialogs.folder(self, "A folder for the labels", app.exporting.labels),
         )
         self.report = self.button(
-            "Review report…",
-            "A web page of tables, plots and pictures of what changed.",
-            lambda: dialogs.folder(self, "A folder for the report", app.scoring.save_report),
+            "Report…",
+            "A web page of methods, checks, results by case and what changed.",
+            lambda: ask_for_report(self),
         )
         tip = "A table, GeoJSON for QuPath and, for tiles, a mask. Regions limit what is saved."
         self.this_image = self.button("Nuclei of this image…", tip, partial(self._nuclei, False))
@@ -37,3 +37,19 @@ class ExportTab(Panel):
     def _nuclei(self, every_image: bool) -> None:
         save = partial(self.app.exporting.nuclei, every_image=every_image)
         dialogs.folder(self, "A folder for the results", save)
+
+
+def ask_for_report(panel: Panel) -> None:
+    """The user is told what it holds before it is written."""
+
+    def choose_folder(ticked: list[bool]) -> None:
+        pictures, case_names = ticked
+        save = partial(panel.app.scoring.save_report, pictures=pictures, case_names=case_names)
+        dialogs.folder(panel, "A folder for the report", save)
+
+    dialogs.options(
+        panel,
+        "A report can hold things that identify patients. Untick what it should leave out.",
+        ["Pictures of tissue", "Case names, or image names where there are no cases"],
+        choose_folder,
+    )

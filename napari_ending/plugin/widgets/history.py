@@ -4,7 +4,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
 from napari_ending.core.learning.moving import can_move
-from napari_ending.core.project.versions import Status
+from napari_ending.core.project.versions import Status, Version
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets.parts import Panel
@@ -40,12 +40,20 @@ class HistoryTab(Panel):
         self.column.addWidget(self.list, 1)
         self.row(self.go, self.compare)
         app.comparing.versions_changed.connect(self._refresh)
+        app.checking.changed.connect(self._refresh)
         self._refresh()
 
     def _selected(self) -> int:
         if not self.list.selectedItems():
             raise EndingError("Select a version in the list first.")
         return self.list.selectedItems()[0].data(Qt.ItemDataRole.UserRole)
+
+    def _checks_of(self, version: Version) -> list[str]:
+        project = self.app.opened.project
+        checks = project.checks.all(scoring=version.number)
+        results = [project.checks.result(check, version.number, {}) for check in checks]
+        lines = [version.spot_check, *(f"Check of {r.figures}" for r in results if r)]
+        return list(filter(None, lines))
 
     def _refresh(self) -> None:
         comparing = self.app.comparing
@@ -60,7 +68,11 @@ class HistoryTab(Panel):
                 roles.get(version.number),
             ]
             about = " · ".join(note for note in notes if isinstance(note, str))
-            item = QListWidgetItem(f"{version.name}: {version.summary}\n{about}", self.list)
+            lines = [f"{version.name}: {version.summary}", about]
+            lines += self._checks_of(version)
+            if version.parent is None:  # Its past is in no other version.
+                lines.append(self.app.opened.project.versions.model(version.number).describe())
+            item = QListWidgetItem("\n".join(lines), self.list)
             item.setData(Qt.ItemDataRole.UserRole, version.number)
             font = item.font()
             font.setBold(version.number == comparing.after.number)

@@ -10,6 +10,7 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget
 
 from napari_ending.plugin.canvas.canvas import Canvas
+from napari_ending.plugin.canvas.density_layer import DensityLayer
 from napari_ending.plugin.graphics_driver import keep_triton_from_mesa
 from napari_ending.plugin.main_thread import Mailbox, favour_the_window
 from napari_ending.plugin.state.app import App
@@ -27,6 +28,7 @@ from napari_ending.plugin.widgets.keys import bind_keys
 from napari_ending.plugin.widgets.learning import LearningPanel
 from napari_ending.plugin.widgets.parts import Panel, main_window
 from napari_ending.plugin.widgets.project_bar import ProjectBar
+from napari_ending.plugin.widgets.results import ResultsTab
 from napari_ending.plugin.widgets.scores import ScoresTab
 from napari_ending.plugin.widgets.subtype_offer import SubtypeOfferPanel
 
@@ -46,6 +48,7 @@ class EndingWidget(QScrollArea):
         self._viewer: Viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.app = app = App(Mailbox().post)
         self.canvas = Canvas(self._viewer, app, lambda: main_window(self))
+        self.density = DensityLayer(self.canvas.image_view, app.density)
         self._lay_out()
         bind_keys(self.body)
         self.gallery = GalleryDock(app, self._viewer.window)
@@ -72,6 +75,8 @@ class EndingWidget(QScrollArea):
     def shut_down(self) -> None:
         if not self._release.done:
             self.app.gallery.close()
+            self.results.window_by_case.hide()
+            self.density.clear()
             self.canvas.clear()
             self.canvas.image_view.show(
                 None, self.canvas.adoption.layer_of(self.app.image_list.entry)
@@ -89,9 +94,16 @@ class EndingWidget(QScrollArea):
         self.history, self.export = HistoryTab(app), ExportTab(app)
         self.tabs = _Tabs()
         self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 6px; min-width: 0 }")
-        tabs = (self.ask, self.changes, self.scores, self.history, self.export)
-        for name, tab in zip(("Ask", "Changes", "Scores", "History", "Export"), tabs, strict=True):
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 4px; min-width: 0 }")
+        self.results = ResultsTab(app, self.canvas.regions.start_drawing)
+        for name, tab in {
+            "Ask": self.ask,
+            "Changes": self.changes,
+            "Scores": self.scores,
+            "Results": self.results,
+            "History": self.history,
+            "Export": self.export,
+        }.items():
             tab.column.setContentsMargins(2, 4, 2, 2)
             self.tabs.addTab(tab, name)
 
@@ -119,7 +131,7 @@ class EndingWidget(QScrollArea):
 
     def _show_changes(self) -> None:
         self.learning.deep.setChecked(False)
-        if self.tabs.currentWidget() is not self.scores:
+        if self.tabs.currentWidget() not in (self.scores, self.results):
             self.tabs.setCurrentWidget(self.changes)
 
 

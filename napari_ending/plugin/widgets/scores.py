@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QTextBrowser
 
 from napari_ending.core.review.templates import render
 from napari_ending.plugin.state.app import App
+from napari_ending.plugin.state.checking import Action
 from napari_ending.plugin.widgets.parts import Panel
 
 _TREND = "trend"
@@ -14,12 +15,15 @@ _SHARPNESS = 2
 
 
 class ScoresTab(Panel):
-    """A page of scores, and the button for a random check."""
+    """A page of scores, with a link beside each class that checks it."""
 
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.page = QTextBrowser()
         self.page.setOpenLinks(False)
+        self.page.document().setDefaultStyleSheet("a { color: #1f8fff }")
+        self.page.anchorClicked.connect(self._follow)
+        self._actions: list[Action] = []
         self.column.addWidget(self.page, 1)
         app.scoring.scored.connect(self._refresh)
 
@@ -34,14 +38,22 @@ class ScoresTab(Panel):
         if not self.isVisible():
             return
         assessment = self.app.scoring.assessment
-        check = self.app.opened.project.versions.current.spot_check
         if assessment:
             ink = self.page.palette().text().color().name()
             picture = _rasterised(assessment.trend.svg(ink))
             kind = QTextDocument.ResourceType.ImageResource
             self.page.document().addResource(kind, QUrl(_TREND), picture)
-        scores = assessment and assessment.scores
-        self.page.setHtml(render("panel.html", check=check, scores=scores, picture=_TREND))
+        scores = assessment.scores if assessment else None
+        names = [review.name for review in scores.classes] if scores else []
+        self._actions = [self.app.checking.actions(name)[0] for name in names]
+        links = {name: action.title for name, action in zip(names, self._actions, strict=True)}
+        has_before = self.app.comparing.has_before
+        self.page.setHtml(
+            render("panel.html", scores=scores, picture=_TREND, links=links, has_before=has_before)
+        )
+
+    def _follow(self, link: QUrl) -> None:
+        self.guarded(self._actions[int(link.fragment())].run)()
 
 
 def _rasterised(svg: str) -> QImage:

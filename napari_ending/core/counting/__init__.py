@@ -1,0 +1,1 @@
+"""Numbers to publish: counts by case, and blind checks that correct them."""

@@ -1,0 +1,67 @@
+"""The density map on the canvas, with its legend and its densest square millimetre."""
+
+import numpy as np
+from napari.layers import Image, Shapes
+
+from napari_ending.core.counting.density import Density, Hotspot
+from napari_ending.plugin.canvas.image_view import ImageView
+from napari_ending.plugin.state.density import DensityMap
+
+
+class DensityLayer:
+    """Shows a `DensityMap` as ordinary layers."""
+
+    def __init__(self, image_view: ImageView, state: DensityMap) -> None:
+        self._image_view, self._state = image_view, state
+        self._layers: list[Image | Shapes] = []
+        state.changed.connect(self._refresh)
+        state.hotspot_wanted.connect(self._go_to_hotspot)
+
+    def clear(self) -> None:
+        while self._layers:
+            self._image_view.remove(self._layers.pop())
+
+    def _refresh(self) -> None:
+        self.clear()
+        if density := self._state.density:
+            self._layers.append(self._image_view.add(self._map(density)))
+            if density.hotspot:
+                self._layers.append(self._image_view.add(self._square(density.hotspot)))
+            self._image_view.fit()
+
+    def _map(self, density: Density) -> Image:
+        step = density.bin_px
+        layer = Image(
+            density.per_mm2,
+            name=f"{self._state.name} per mm²",
+            colormap="viridis",
+            contrast_limits=(0, np.nanmax(density.per_mm2, initial=1)),
+            opacity=0.65,
+            units=self._image_view.units,
+            affine=self._image_view.to_world
+            @ [[step, 0, step / 2], [0, step, step / 2], [0, 0, 1]],
+        )
+        layer.colorbar.update({"visible": True, "box": True})
+        layer.name_overlay.update({"visible": True, "box": True, "position": "top_right"})
+        return layer
+
+    def _square(self, hotspot: Hotspot) -> Shapes:
+        left, top, right, bottom = hotspot.bounds
+        return Shapes(
+            [np.array([[top, left], [bottom, right]])],
+            name="Densest mm²",
+            face_color="transparent",
+            edge_color="red",
+            edge_width=(right - left) / 60,
+            units=self._image_view.units,
+            affine=self._image_view.to_world,
+        )
+
+    def _go_to_hotspot(self) -> None:
+        density, viewer = self._state.density, self._image_view.viewer
+        if density and density.hotspot:
+            left, top, right, bottom = density.hotspot.bounds
+            corners = self._image_view.to_scene @ [[top, bottom], [left, right], [1, 1]]
+            viewer.scene.camera.center = (0, *corners.mean(1)[self._image_view.axes])
+            viewer.scene.camera.zoom = 0.85 * min(viewer.canvas.size) / np.ptp(corners, 1).max()
+            self._layers[0].visible = False  # It would hide the nuclei that are to be looked at.
