@@ -251,6 +251,13 @@ def lying_ome(path, rgb):
     tifffile.tiffcomment(path, xml)
 
 
+def lying_jpeg_tile(path, rgb):
+    tile = bytearray(imagecodecs.jpeg_encode(rgb))
+    struct.pack_into(">HH", tile, tile.index(b"\xff\xc0") + 5, 9000, 9000)
+    layout = {"shape": rgb.shape, "dtype": rgb.dtype, "tile": rgb.shape[:2], "compression": "jpeg"}
+    tifffile.imwrite(path, iter([bytes(tile)]), photometric="rgb", **layout)
+
+
 def lying_zarr(**claims):
     def write(path, rgb):
         add_multiscales(zarr.open_group(path, mode="w", zarr_format=2), rgb)
@@ -264,6 +271,7 @@ def lying_zarr(**claims):
     ("write", "cause"),
     [
         (lying_png, "too many pixels"),
+        (lying_jpeg_tile, "a tile claims 9,000"),
         (lying_ome, "the limit is 1,000"),
         (lying_zarr(shape=[3, 10**9, 10**9]), "a side must be"),
         (lying_zarr(shape=[3, 900_000, 900_000]), "450 mm across"),

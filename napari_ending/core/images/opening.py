@@ -1,6 +1,7 @@
 """Opening any supported image as a `Slide`."""
 
 from dataclasses import replace
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ def _open_file(path: Path) -> Slide:
         slide = replace(_read(path), path=path)
     except EndingError:
         raise
+    except JSONDecodeError as error:
+        raise EndingError(f"The metadata of {path} is not valid JSON: {error}") from error
     except Exception as error:  # Each decoder raises its own kinds for a damaged file.
         raise EndingError(f"{path} cannot be read as an image: {error}") from error
     is_sample = path.resolve() in (samples.NEST.resolve(), samples.STROMA.resolve())

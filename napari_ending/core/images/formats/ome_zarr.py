@@ -86,7 +86,7 @@ def _calibration(pyramid: Any, named: list[Any], axes: str) -> Calibration | Non
         for step in owner.get("coordinateTransformations", [])
         if step["type"] == "scale"
     ]
-    scale = np.prod([np.ones(len(axes)), *scales], axis=0).tolist()
+    scale = np.array([[1] * len(axes), *scales], float).prod(0).tolist()
     if scale[axes.index("X")] == 1:  # What writers put where they do not know it.
         return None
     x, y = (in_micrometres(scale[i], named[i].get("unit") or "") for i in map(axes.index, "XY"))

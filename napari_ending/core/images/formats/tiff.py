@@ -25,7 +25,7 @@ _EXTRA_SAMPLES: dict[int, Fourth] = {0: "other", 1: "premultiplied", 2: "alpha"}
 def open_tiff(path: Path) -> Slide:
     with tifffile.TiffFile(path) as tiff:
         described = read_ome_xml(tiff.ome_metadata, path.name) if tiff.ome_metadata else []
-        check_series(len(tiff.series), path.name)
+        check_series(len(tiff.pages), path.name)
         pictures = list(_pictures(tiff, described, path))
         return slide_of_sections(pictures, path.name, largest_first=True)
 

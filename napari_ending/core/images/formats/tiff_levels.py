@@ -1,12 +1,16 @@
 """The pixels of one picture of a TIFF. A small one is decoded whole, and a large one lazily."""
 
+import io
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
+from PIL import Image
 
 from napari_ending.core.images.formats.channels import white
 from napari_ending.core.images.formats.whole import WholeImage
@@ -17,6 +21,9 @@ _READ_WHOLE_PX = 25_000_000
 _READ_WHOLE_BYTES = 300_000_000
 _READ_WHOLE_SERIES = 4
 """Fewer than stay decoded in memory, since a row of tiles may cross every section."""
+_TILE_FORMATS = ("JPEG", "JPEG2000", "PNG")
+_OVERSIZE = 16
+"""Some writers round a tile's size up. None does so by this much."""
 
 
 def is_small(series: Any) -> bool:
@@ -40,19 +47,44 @@ def check_intact(series: Any, path: Path) -> None:
 
 def read_levels(path: Path, series: Any, index: int, first_level: int) -> list[Any]:
     """`series` is that level of the file's series of that index. Each array reopens the file."""
-    if is_small(series) and index < _READ_WHOLE_SERIES:
+
+    def decode() -> np.ndarray:
+        with _opened(path, index, first_level) as picture:
+            return picture.asarray(level=first_level)
+
+    def lazy(level: int) -> Any:
+        import zarr
+
+        with _opened(path, index, level) as picture:
+            return zarr.open(picture.aszarr(level=level, fillvalue=white(series.dtype)), mode="r")
+
+    if not is_small(series):
+        return [lazy(level) for level in range(len(series.levels))]
+    if index < _READ_WHOLE_SERIES:
         # A damaged tile fails this, in its codec's own way. Read lazily, it spoils only itself.
         with suppress(Exception):
-            return [WholeImage(lambda: tifffile.imread(path, series=index, level=first_level))]
-    import zarr
+            return [WholeImage(decode)]
+    return [lazy(first_level)]
 
-    count = 1 if is_small(series) else len(series.levels)
-    levels = range(first_level, first_level + count)
-    fill = white(series.dtype)
-    stores = [
-        tifffile.imread(path, aszarr=True, series=index, level=n, fillvalue=fill) for n in levels
-    ]
-    return [zarr.open(store, mode="r") for store in stores]
+
+@contextmanager
+def _opened(path: Path, index: int, level: int) -> Iterator[Any]:
+    with tifffile.TiffFile(path) as tiff:
+        series = tiff.series[index]
+        page: Any = series.levels[level].keyframe
+        if page.compression in tifffile.TIFF.IMAGE_COMPRESSIONS:
+            page.decode = partial(_decode_if_it_fits, page.decode, math.prod(page.chunks))
+        yield series
+
+
+def _decode_if_it_fits(
+    decode: Any, values: int, data: bytes | None, *args: Any, **kwargs: Any
+) -> Any:
+    """A JPEG tile has a header of its own, and its codec allocates whatever that claims."""
+    with suppress(OSError), Image.open(io.BytesIO(data or b""), formats=_TILE_FORMATS) as tile:
+        if tile.width * tile.height > _OVERSIZE * values:
+            raise ValueError(f"a tile claims {tile.width:,} x {tile.height:,} pixels")
+    return decode(data, *args, **kwargs)
 
 
 def _end_of(page: Any) -> int:
