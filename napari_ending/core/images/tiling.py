@@ -87,7 +87,7 @@ class Grid:
             if _is_glass(self.slide.read(small, self.shrink * _GLANCE)):
                 return None
         rgb, sharp = self.read(box)
-        return None if _is_glass(rgb[::4, ::4]) else (_whiten_unscanned(rgb), sharp)
+        return None if _is_glass(rgb[::4, ::4]) else (whiten_unscanned(rgb), sharp)
 
     def _index(self, xy: NDArray[np.floating]) -> NDArray[np.integer]:
         return (xy / self.shrink // TILE_PX).clip(0, self._last).astype(int)
@@ -99,7 +99,7 @@ def _is_glass(rgb: Pixels) -> bool:
     return bool(np.ptp(np.quantile(green, [_SPECK_SHARE, 1 - _SPECK_SHARE])) < _MIN_CONTRAST)
 
 
-def _whiten_unscanned(rgb: Pixels) -> Pixels:
+def whiten_unscanned(rgb: Pixels) -> Pixels:
     """Unscanned areas and an eyepiece's surround are black, in larger blocks than any in tissue."""
     black = cv2.inRange(rgb, (0, 0, 0), (_BLACK,) * 3)
     if cv2.countNonZero(black) < _UNSCANNED_PX**2:
