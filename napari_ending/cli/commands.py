@@ -34,6 +34,8 @@ ForcedMpp = Annotated[float | None, Option(help="Pixel size in µm, whatever the
 DeviceName = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 
 _LABELS_HELP = "A folder of NAME.csv (x, y, class), NAME.geojson or NAME.xml files."
+_CASES_HELP = "A table of image, case and group."
+_ALL_LABELLED_HELP = "In the images with labels, every nucleus of the labelled classes has one."
 _COMPLETE_HELP = "In the images with labels, every nucleus of the classes being taught has one."
 
 
@@ -59,6 +61,9 @@ def predict(
     regions: Annotated[
         Path | None, Option(help="A folder of NAME.geojson or NAME.xml regions to run and count.")
     ] = None,
+    cases: Annotated[
+        Path | None, Option(help=f"{_CASES_HELP} Also writes cases.csv and a figure.")
+    ] = None,
     include_unusable: Annotated[
         bool, Option("--include-unusable", help="Count images that are judged unusable too.")
     ] = False,
@@ -73,10 +78,14 @@ def predict(
             if size is not None:
                 PixelSize(size)
         from napari_ending.core.batch import predict_batch
+        from napari_ending.core.counting.case_files import cases_of, sum_up_folder
         from napari_ending.core.nuclei.class_tree import describe_counts
 
+        if cases:
+            cases_of(paths, cases)  # So that a fault in the sheet is met before the work.
+        loaded = ending.load_model(model)
         outcomes = predict_batch(
-            ending.load_model(model),
+            loaded,
             paths,
             output,
             mpp=mpp,
@@ -88,6 +97,7 @@ def predict(
             scheduler=scheduler,
             progress=progress,
         )
+        by_case = cases and sum_up_folder(output, paths, cases, loaded)
     for job, result in outcomes:
         if isinstance(result, EndingError):
             complain(result)
@@ -96,6 +106,8 @@ def predict(
             typer.echo(f"{job.name}: {counts} ({result.pixel_size})")
             if result.verdict.reason or result.verdict.left_out:
                 (warn if result.verdict.reason else say)(f"{job.name} is {result.verdict}.")
+    if by_case:
+        typer.echo(f"Wrote {by_case}.")
     if failed := sum(isinstance(result, EndingError) for _, result in outcomes):
         say(f"{failed} of {len(outcomes)} image(s) were skipped.")
         raise typer.Exit(1)
@@ -158,18 +170,26 @@ def review(
     output: OutputFolder,
     before: ModelFile = None,
     labels: Annotated[Path | None, Option(help=_LABELS_HELP)] = None,
+    fully_labelled: Annotated[bool, Option("--fully-labelled", help=_ALL_LABELLED_HELP)] = False,
+    cases: Annotated[Path | None, Option(help=f"{_CASES_HELP} Scores are by case.")] = None,
+    pictures: Annotated[bool, Option(help="Show pictures of tissue in the report.")] = True,
     mpp: Mpp = None,
     force_mpp: ForcedMpp = None,
     device: DeviceName = "auto",
 ) -> None:
     """Report what changed between two models and, given labels, what was forgotten."""
     with running() as progress:
+        if pictures:
+            say("The report will hold pictures of tissue. --no-pictures leaves them out.")
         report = ending.review(
             ending.load_model(before),
             ending.load_model(after),
             images,
             output,
             labels=labels,
+            fully_labelled=fully_labelled,
+            cases=cases,
+            pictures=pictures,
             mpp=mpp,
             force_mpp=force_mpp,
             device=_announced(device),

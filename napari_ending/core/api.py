@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from napari_ending.core.counting.case_files import cases_of
 from napari_ending.core.exchange.labelled_images import Clicks, read_labelled_images
 from napari_ending.core.images.opening import ImageLike, open_slide
 from napari_ending.core.images.verdict import UnusableImage
@@ -122,6 +123,9 @@ def review(
     folder: str | Path,
     *,
     labels: str | Path | Clicks | None = None,
+    fully_labelled: bool = False,
+    cases: str | Path | None = None,
+    pictures: bool = True,
     mpp: float | None = None,
     force_mpp: float | None = None,
     device: str | Device = "auto",
@@ -135,6 +139,10 @@ def review(
         images: As for `learn`.
         folder: Where `report.html` and `report.json` go.
         labels: As for `learn`. With them, the report also scores both models on those nuclei.
+        fully_labelled: In each image with labels, every nucleus of every labelled class has one.
+            Without that, or fully labelled regions, precision and F1 are not measured.
+        cases: A table of image and case, so that a case's labels are held out together.
+        pictures: Whether the page may hold pictures of tissue.
         mpp: The pixel size in µm of an image that records none.
         force_mpp: A pixel size in µm that overrides the file's own.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
@@ -145,12 +153,21 @@ def review(
     """
     comparison = Comparison(before, after)
     check_writable(Path(folder))
-    labelled_images = read_labelled_images(images, labels, mpp, progress, force_mpp=force_mpp)
+    labelled_images = read_labelled_images(
+        images, labels, mpp, progress, base_classes=after.base_classes, force_mpp=force_mpp
+    )
+    if fully_labelled:
+        names = {label.name for image in labelled_images for label in image.labels}
+        labelled_images = [one.completed(names) if one.labels else one for one in labelled_images]
+    paths = [image.slide.path or Path(image.slide.name) for image in labelled_images]
+    case_names = [case.name for case in cases_of(paths, Path(cases))] if cases else []
     with detecting(after.network, device) as detector:
-        assessment = assess(detector, comparison, labelled_images, progress=progress)
+        assessment = assess(
+            detector, comparison, labelled_images, progress=progress, cases=case_names
+        )
         # A whole slide's prototypes would not fit in memory, and the rest are needed only once.
         cached_slides = [
             replace(labelled_image.cached_slide, keeps=False) for labelled_image in labelled_images
         ]
         transitions = count_transitions(detector, comparison, cached_slides, progress=progress)
-    return write_report(Path(folder), transitions, assessment)
+    return write_report(Path(folder), transitions, assessment, pictures=pictures)

@@ -22,7 +22,7 @@ from napari_ending.core.inference.device_choice import choose_device
 from napari_ending.core.inference.pieces import Piece, read_piece
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.model.model import Model
-from napari_ending.core.nuclei.regions import Region, tiles_for, to_count
+from napari_ending.core.nuclei.regions import Region, or_sections, tiles_for, to_count
 from napari_ending.core.runtime.dask_worker import suit_worker_to_the_network
 from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.errors import EndingError, as_skipped
@@ -186,7 +186,7 @@ def _open(job: Job) -> _Opened:
     regions = to_count(read_annotations(job.region_files, slide).regions)
     if job.region_files and not regions:
         raise EndingError(f"{job.region_files[0]} holds no region of tissue.")
-    return _Opened(CachedSlide(slide, keeps=False), regions)
+    return _Opened(CachedSlide(slide, keeps=False), or_sections(regions, slide))
 
 
 def _finished(job: Job, model: Model, opened: _Opened) -> Summary | None:

@@ -76,6 +76,15 @@ def included(regions: Sequence[Region]) -> list[Region]:
     return [region for region in regions if not region.is_excluded]
 
 
+def or_sections(regions: Sequence[Region], slide: Slide) -> list[Region]:
+    """Where no region is included, each section of a file that has several is counted as one."""
+    if included(regions):
+        return list(regions)
+    # Grown, since a nucleus that a section's edge cuts can have its centre just outside.
+    boxes = [Region(name, shapely.box(*box.grown(MAX_RADIUS_PX))) for name, box in slide.sections]
+    return [*boxes, *regions]
+
+
 def is_counted(regions: Sequence[Region], xy: Floats) -> NDArray[np.bool_]:
     """Centres in an included region (anywhere, if there is none) and in no excluded one."""
     is_cut_out = in_any([region for region in regions if region.is_excluded], xy)

@@ -11,7 +11,7 @@ from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.inference.prediction import NucleusStream, stream_nuclei
 from napari_ending.core.nuclei.labels import by_people
-from napari_ending.core.nuclei.regions import to_count
+from napari_ending.core.nuclei.regions import or_sections, to_count
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.snapshot import Snapshot
 from napari_ending.core.runtime.errors import EndingError, as_skipped
@@ -66,11 +66,12 @@ def _nuclei(
     detector: Detector, snapshot: Snapshot, entry: ImageEntry, progress: Progress
 ) -> NucleusStream:
     """Those in the image's regions or, if it has none, all of them."""
+    cached_slide = snapshot.open_image(entry)
     return stream_nuclei(
         detector,
         snapshot.model,
-        snapshot.open_image(entry),
-        regions=to_count(snapshot.regions[entry]),
+        cached_slide,
+        regions=or_sections(to_count(snapshot.regions[entry]), cached_slide.slide),
         labels=by_people(snapshot.labels[entry]),
         progress=progress,
     )
