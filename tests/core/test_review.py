@@ -18,6 +18,7 @@ from napari_ending.core.model.schema import assemble_network, network_tensors
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.places import Places
 from napari_ending.core.review.assessment import assess
+from napari_ending.core.review.changes import Comparison
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.runtime.devices import Device
 

@@ -40,12 +40,14 @@ def draw_cases(
         panels = figure.subplots(len(counts), squeeze=False)[:, 0]
         for axes, (name, rows) in zip(panels, counts.items(), strict=True):
             _draw_panel(axes, name, [row for row in rows if row.area_mm2], axes is panels[-1])
-        keys = {}
+        keys: dict[str, Any] = {}
         for axes in panels:
             handles, labels = axes.get_legend_handles_labels()
             keys |= dict(zip(labels, handles, strict=True))
         columns = 3 if width > 1.5 * _COLUMN_INCHES else 1
-        figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns, frameon=False)
+        figure.legend(
+            handles=list(keys.values()), loc="outside lower center", ncols=columns, frameon=False
+        )
         file = io.BytesIO()
         figure.savefig(file, format=form, dpi=dpi, metadata={"Date": None} if form == "svg" else {})
     return file.getvalue()

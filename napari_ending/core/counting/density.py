@@ -47,7 +47,8 @@ def binned_tissue(tissue: TissueMap, regions: Sequence[Region], mpp: float) -> N
     padded = np.pad(tissue.share, (0, int(2 / scale) + 1))
     share = cv2.resize(padded, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     centres = (np.indices((rows, columns))[::-1].reshape(2, -1).T + 0.5) * bin_px
-    return share[:rows, :columns] * is_counted(regions, centres).reshape(rows, columns)
+    is_inside = is_counted(regions, centres).reshape(rows, columns)
+    return (share[:rows, :columns] * is_inside).astype(np.float32)
 
 
 def density_of(xy: Floats, tissue: NDArray[np.float32], mpp: float) -> Density:

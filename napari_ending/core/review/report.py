@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from napari_ending.core.counting.case_figure import draw_cases
@@ -89,7 +90,7 @@ def write_report(
 
 def _galleries(transitions: Transitions) -> list[dict[str, Any]]:
     comparison = transitions.comparison
-    cells = [(b, a) for b, a in zip(*transitions.counts.nonzero(), strict=True) if b != a]
+    cells = [(b, a) for b, a in np.argwhere(transitions.counts).tolist() if b != a]
     return [
         {
             "before": comparison.name(before),

@@ -41,7 +41,8 @@ class ResultsTab(Panel):
         )
         self.row(self.by_case, self.map, self.hotspot)
 
-        self.place = QComboBox(focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.place = QComboBox()
+        self.place.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.place.setSizeAdjustPolicy(
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )

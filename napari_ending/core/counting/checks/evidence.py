@@ -83,7 +83,7 @@ class Evidence:
             return None
         # A band that these images have no answers in is expected to be as it is in all of them.
         overall = self._members.high.mean(1) / self._sizes.clip(min=1)
-        answers = Answers(*(column[own] for column in self._answers))
+        answers = Answers._make(column[own] for column in self._answers)
         members = estimate_members(sizes, overall.clip(0, 1), answers)
         return _count(members, int(opinion.labelled[rows].sum()), n)
 
