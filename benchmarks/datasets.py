@@ -8,8 +8,8 @@ from PIL import Image
 
 from benchmarks.workspace import DATA, HERE, RUNS
 from napari_ending import load_model
+from napari_ending.core.exchange.class_masks import annotations_in
 from napari_ending.core.exchange.label_files import as_labels
-from napari_ending.core.exchange.masks import annotations_in
 from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.images.identity import image_stamp
 from napari_ending.core.images.opening import open_slide

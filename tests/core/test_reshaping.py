@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_ending as ending
-from napari_ending.core.exchange.masks import annotations_in
+from napari_ending.core.exchange.class_masks import annotations_in
 from napari_ending.core.nuclei import outlines, reshaping
 
 DISC = shapely.Point(20, 20).buffer(10)

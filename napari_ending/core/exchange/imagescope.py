@@ -7,22 +7,25 @@ from xml.etree import ElementTree
 import shapely
 
 from napari_ending.core.exchange.annotations import Annotations, Mark
+from napari_ending.core.exchange.text import read_text
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.nuclei.regions import EXCLUDED_MARK, Region
 
-_ELLIPSE, _ARROW, _RULER = "2", "3", "4"
+_RECTANGLE, _ELLIPSE, _ARROW, _RULER = "1", "2", "3", "4"
 
 
-def read_imagescope(path: Path, slide: Slide) -> Annotations:
-    root = ElementTree.parse(path).getroot()
+def read_imagescope(path: Path, slide: Slide, as_regions: bool = False) -> Annotations:
+    """With `as_regions`, every outline is a region, however small."""
+    root = ElementTree.fromstring(read_text(path).lstrip())
     if root.tag != "Annotations":
         raise ValueError(f"it begins with <{root.tag}>, not ImageScope's <Annotations>")
     annotations = Annotations()
     for layer in root.iter("Annotation"):
-        annotations.extend(_read_layer(layer, slide))
+        annotations.extend(_read_layer(layer, slide, as_regions))
     return annotations
 
 
-def _read_layer(layer: ElementTree.Element, slide: Slide) -> Annotations:
+def _read_layer(layer: ElementTree.Element, slide: Slide, as_regions: bool) -> Annotations:
     names = [attribute.get("Name") for attribute in layer.findall("Attributes/Attribute")]
     given = next((n for n in [*names, layer.get("Name")] if n and n != "Description"), None)
     found, excluded = Annotations(), []
@@ -40,8 +43,10 @@ def _read_layer(layer: ElementTree.Element, slide: Slide) -> Annotations:
         elif region.get("NegativeROA") == "1":
             excluded.append(shapely.make_valid(shape))
         else:
-            found.add_outline(shape, name, slide)
-    if excluded:
+            found.add_outline(shape, name, slide, as_region=as_regions)
+    if excluded and not found.regions:
+        found.regions = [Region(f"excluded{EXCLUDED_MARK}", shapely.union_all(excluded))]
+    elif excluded:
         holes = shapely.union_all(excluded)
         found.regions = [
             replace(region, shape=region.shape.difference(holes)) for region in found.regions
@@ -50,6 +55,8 @@ def _read_layer(layer: ElementTree.Element, slide: Slide) -> Annotations:
 
 
 def _shape(points: list[tuple[float, float]], kind: str | None) -> shapely.Geometry | None:
+    if kind == _RECTANGLE and len(points) == 2:
+        return shapely.box(*points[0], *points[1])
     if kind == _ELLIPSE and len(points) == 2:
         (left, top), (right, bottom) = points
         circle = shapely.Point(0.5, 0.5).buffer(0.5)

@@ -1,124 +1,113 @@
-"""Finding the label files that belong to images, and reading any of them."""
+"""Reading label and region files of any format. What cannot be read is refused by its name."""
 
-import csv
 import logging
-import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from shapely.errors import ShapelyError
+import shapely
 
-from napari_ending.core.exchange.annotations import Annotations
+from napari_ending.core.exchange.annotations import NO_CLASS, Annotations
+from napari_ending.core.exchange.class_masks import MASK_SUFFIXES, read_mask
+from napari_ending.core.exchange.geojson import read_geojson
 from napari_ending.core.exchange.imagescope import read_imagescope
-from napari_ending.core.exchange.masks import read_mask
+from napari_ending.core.exchange.label_folder import files_by_image
 from napari_ending.core.exchange.point_table import read_point_table
-from napari_ending.core.exchange.qupath import read_geojson
-from napari_ending.core.images.paths import INSTANCES_SUFFIX, distinct_names, stem
+from napari_ending.core.exchange.spreadsheet import TABLE_SUFFIXES
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei.labels import Label, Source, positions
+from napari_ending.core.nuclei.regions import Region, to_count
 from napari_ending.core.runtime.errors import EndingError
 
 logger = logging.getLogger(__name__)
 
-MAX_FILE_BYTES = 200_000_000
-
-_MASK_SUFFIXES = (".png", ".tif", ".tiff")
-READERS: dict[str, Callable[[Path, Slide], Annotations]] = {
-    **dict.fromkeys([".csv", ".tsv", ".txt"], read_point_table),
-    **dict.fromkeys([".geojson", ".json"], read_geojson),
+REGION_READERS: dict[str, Callable[..., Annotations]] = {
+    **dict.fromkeys([".geojson", ".json", ".geojson.gz", ".json.gz", ".zip"], read_geojson),
     ".xml": read_imagescope,
-    **dict.fromkeys(_MASK_SUFFIXES, read_mask),
+}
+READERS: dict[str, Callable[..., Annotations]] = {
+    **dict.fromkeys([*TABLE_SUFFIXES, ".csv.gz", ".tsv.gz"], read_point_table),
+    **REGION_READERS,
+    **dict.fromkeys(MASK_SUFFIXES, read_mask),
 }
 _MALFORMED = (
-    *(AttributeError, IndexError, KeyError, RecursionError, SyntaxError, TypeError, ValueError),
-    *(csv.Error, ShapelyError),
+    *(AttributeError, IndexError, KeyError, OverflowError, RecursionError, SyntaxError),
+    *(TypeError, ValueError, OSError, shapely.errors.ShapelyError),
 )
 
 
 def label_files_for(images: Sequence[Path], folder: Path) -> list[list[Path]]:
-    """For each image, its files in `folder`. A file that belongs to no image is reported."""
-    if not folder.is_dir():
-        raise EndingError(f"{folder} is not a folder.")
-    owners = defaultdict(list)
-    for index, (image, name) in enumerate(zip(images, distinct_names(list(images)), strict=True)):
-        for key in {_fold(name), _fold(stem(image)), _fold(image.name)}:
-            owners[key].append(index)
-    themselves = {image.resolve() for image in images}
-    files: list[list[Path]] = [[] for _ in images]
-    strays = []
-    for path in sorted(folder.iterdir()):
-        suffix = path.suffix.lower()
-        if (
-            suffix not in READERS
-            or path.name.startswith(".")
-            or path.name.endswith(INSTANCES_SUFFIX)
-        ):
-            continue
-        # A picture beside a slide is no mask unless its name has a class.
-        if path.resolve() in themselves or (suffix in _MASK_SUFFIXES and "." not in stem(path)):
-            continue
-        matches = owners[_fold(Path(path.stem).stem if suffix in _MASK_SUFFIXES else path.stem)]
-        if len(matches) > 1:
-            raise EndingError(
-                f"{path} could belong to {images[matches[0]]} or {images[matches[1]]}. "
-                f"Name it {distinct_names(list(images))[matches[0]]}{path.suffix} for the first."
-            )
-        if matches:
-            files[matches[0]].append(path)
-        else:
-            strays.append(path.name)
-    if not any(files):
-        raise EndingError(
-            f"No file in {folder} is named after one of the images, as {stem(images[0])}.csv is."
-        )
-    if strays:
-        logger.warning(f"{len(strays)} file(s) in {folder} match no image, such as {strays[0]}.")
-    return files
+    """For each image, its label or region files in `folder`."""
+    return files_by_image(images, folder, lambda path: path.is_file() and _format(path) in READERS)
 
 
 def read_annotations(paths: Sequence[Path], slide: Slide) -> Annotations:
     """All that `paths` say about one slide. What is left out is reported."""
     pooled = Annotations()
     for path in paths:
-        annotations = _read(path, slide)
+        with naming(path, "labels"):
+            annotations = _reader(path, READERS)(path, slide)
+        annotations.marks = [mark._replace(file=str(path.resolve())) for mark in annotations.marks]
         try:
             positions(slide, as_labels(annotations))
         except EndingError as error:
             raise EndingError(f"{path}: {error}") from error
-        if annotations.skipped:
-            logger.warning(f"{path.name}: skipped {annotations.describe_skipped()}.")
-        if predicted := sum(mark.predicted for mark in annotations.marks):
-            logger.warning(
-                f"{path.name}: {predicted:,} classes are a model's predictions. "
-                "They can teach, but are never scored as labels."
-            )
+        _report_skipped(path, annotations)
         pooled.extend(annotations)
     return pooled
 
 
+def read_regions(paths: Sequence[Path], slide: Slide) -> list[Region]:
+    """The regions to count in or to cut out: every drawn outline in `paths`, however small."""
+    regions = []
+    for path in paths:
+        if _format(path) not in REGION_READERS and len(paths) > 1:
+            logger.warning(f"{path.name} was not read: regions are read from GeoJSON and XML.")
+            continue
+        with naming(path, "regions"):
+            annotations = _reader(path, REGION_READERS)(path, slide, as_regions=True)
+            _check_on(slide, annotations.regions)
+        if points := len(annotations.marks) + annotations.skipped.pop(NO_CLASS, 0):
+            annotations.skipped["that are points"] = points
+        _report_skipped(path, annotations)
+        regions += to_count(annotations.regions)
+    if paths and not regions:
+        raise EndingError(f"{paths[0]} holds no region of tissue.")
+    return regions
+
+
 def as_labels(annotations: Annotations) -> list[Label]:
-    return [
-        Label(
-            m.x, m.y, m.name, Source.PREDICTION if m.predicted else Source.IMPORT, outline=m.outline
-        )
-        for m in annotations.marks
-    ]
+    return [Label(m.x, m.y, m.name, Source.IMPORT, outline=m.outline) for m in annotations.marks]
 
 
-def _read(path: Path, slide: Slide) -> Annotations:
-    if path.suffix.lower() not in READERS:
-        raise EndingError(f"{path} is not a label file ({', '.join(READERS)}).")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise EndingError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB for labels.")
+@contextmanager
+def naming(origin: Path | str, wanted: str) -> Iterator[None]:
+    """Turns whatever a reader makes of a malformed file into a refusal that names it."""
     try:
-        return READERS[path.suffix.lower()](path, slide)
-    except UnicodeDecodeError as error:
-        raise EndingError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or UTF-8.') from error
+        yield
     except _MALFORMED as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise EndingError(f"{path} cannot be read as labels: {cause}.") from error
+        raise EndingError(f"{origin} cannot be read as {wanted}: {cause}.") from error
 
 
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def _format(path: Path) -> str:
+    return "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
+
+
+def _reader(
+    path: Path, readers: dict[str, Callable[..., Annotations]]
+) -> Callable[..., Annotations]:
+    if _format(path) not in readers:
+        raise ValueError(f"its name ends in none of {', '.join(readers)}")
+    return readers[_format(path)]
+
+
+def _check_on(slide: Slide, regions: Sequence[Region]) -> None:
+    for region in regions:
+        if not region.shape.is_empty and not region.area_mm2(slide):
+            raise ValueError(f'its region "{region.name}" lies outside {slide.name}')
+
+
+def _report_skipped(path: Path, annotations: Annotations) -> None:
+    if annotations.skipped:
+        logger.warning(f"{path.name}: skipped {annotations.describe_skipped()}.")

@@ -1,116 +1,143 @@
-"""Labels as a table of points, as people, spreadsheets and QuPath save it."""
+"""Labels as a table of points, as people, spreadsheets, QuPath, napari and scikit-image save it."""
 
-import csv
-import io
-import math
 import re
-import unicodedata
 from pathlib import Path
+from typing import NamedTuple
 
-from napari_ending.core.exchange.annotations import Annotations, Mark
-from napari_ending.core.exchange.spreadsheet import from_cell
+from napari_ending.core.exchange.annotations import Annotations, Mark, is_missing
+from napari_ending.core.exchange.predictions import NO_CODE, UNTOUCHED, class_code
+from napari_ending.core.exchange.spreadsheet import Row, Table, heading, read_table
+from napari_ending.core.images.paths import IMAGE_SUFFIXES, stem
+from napari_ending.core.images.pixel_size import PLAUSIBLE_MPP
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.nuclei.classes import class_key
 
-_DELIMITERS = ",;\t|"
-_THOUSANDS = r"(?<=\d)(?:[ ']|,(?=\d{3}\.)|\.(?=\d{3},))(?=\d{3})"
-"""Separators that cannot be decimal marks, as in 1 234, 1,234.5 and 1.234,5."""
-_HEADER_WITHIN_ROWS = 50
+CLASS_HEADING = r"class|classification|class ?name|cell ?type"
+
+_POSITION = r"((centroid|cent(er|re)) ?)?{}( (centroid|coord|coordinate|position))?"
+_UNIT = r"( (px|pixels?|um|microns?))?"
+_INDEX = r"(axis|centroid) {}"
+"""napari's and scikit-image's columns, which count rows and columns from the first pixel's centre."""
 _COLUMNS = {
-    "x": r"(centroid )?x( px| pixels| um)?",
-    "y": r"(centroid )?y( px| pixels| um)?",
-    "class": r"class|classification|class name|label",
+    "x": _POSITION.format("x") + _UNIT + "|" + _INDEX.format(1),
+    "y": _POSITION.format("y") + _UNIT + "|" + _INDEX.format(0),
+    "class": CLASS_HEADING,
     "id": r"id",
     "image": r"image",
     "kind": r"object type",
     "source": r"source",
+    "labelled": r"labelled",
+    "code": r"class code",
 }
+_QUPATH_POINTS = r"x,y(,c)?(,z)?(,t)?,class(,name)?(,color)?"
+_FIJI_MEASUREMENTS = {"Area", "Mean", "Min", "Max", "Slice", "Counter"}
+
+
+class _Axis(NamedTuple):
+    """A column of coordinates, and how they become pixels from the image's corner."""
+
+    column: int
+    scale: float
+    shift: float
 
 
 def read_point_table(path: Path, slide: Slide) -> Annotations:
-    rows, delimiter, header_row, header = _locate_table(path)
-    columns = _columns(header)
-    for name in ("x", "y", "class"):
-        if len(columns[name]) > 1:
-            raise EndingError(f'{path} has more than one column for "{name}". Keep one.')
-    # QuPath heads its columns "Centroid X µm", and measures from the scanned area's corner.
-    headings = [_heading(header[columns[axis][0]]) for axis in "xy"]
-    scales = [1 / slide.mpp if heading.endswith(" um") else 1 for heading in headings]
-    origin = slide.scanned_origin if headings[0].startswith("centroid") else (0, 0)
+    table = read_table(path, "|".join([*_COLUMNS.values(), "label"]))
+    columns = {name: table.column(pattern) for name, pattern in _COLUMNS.items()}
+    axes = _axes(table, columns["x"], columns["y"], slide)
+    columns["class"] = _class_column(table, slide)
+    rows = _rows_of(slide, table, columns["image"])
 
-    annotations, records = Annotations(), {}
-    for number, row in enumerate(rows[header_row + 1 :], header_row + 2):
-        where, filled = f"{path}, line {number}", sum(bool(cell.strip()) for cell in row)
-        if "".join(row[len(header) :]).strip():
-            raise EndingError(f"{where} has more values than the header. Quote those with commas.")
-        if filled and row != header:
-            record = {
-                n: row[c[0]].strip() if c and c[0] < len(row) else "" for n, c in columns.items()
-            }
-            if filled > 1 and record["x"] + record["y"]:
-                records[where] = record
-            else:
-                annotations.skipped["without coordinates"] += 1
-
-    several_images = len({record["image"] for record in records.values()} - {""}) > 1
-    for where, record in records.items():
-        if several_images and record["image"] not in (slide.name, Path(slide.name).stem):
-            annotations.skipped["of other images"] += 1
-        elif record["kind"].casefold() in ("annotation", "tile", "tma core"):
+    annotations, ids = Annotations(), set[str]()
+    if len(rows) < len(table.rows):
+        annotations.skipped["of other images"] = len(table.rows) - len(rows)
+    for row in rows:
+        cells = {name: "" if c is None else row.cells[c] for name, c in columns.items()}
+        is_a_copy = cells["id"] in ids  # That is how a row is added in a spreadsheet.
+        ids.add(cells["id"])
+        if sum(map(bool, row.cells)) == 1 or all(is_missing(cells[axis]) for axis in "xy"):
+            annotations.skipped["without coordinates"] += 1
+        elif cells["kind"].casefold() in ("annotation", "tile", "tma core"):
             annotations.skipped["that are annotations, tiles or TMA cores"] += 1
+        elif _is_untouched(cells, columns["code"]) and not (is_a_copy and cells["id"]):
+            annotations.skipped[UNTOUCHED] += 1
         else:
-            x, y = (
-                _number(record[axis], delimiter, where) * scale + shift
-                for axis, scale, shift in zip("xy", scales, origin, strict=True)
-            )
-            nucleus = int(record["id"]) if record["id"].isdecimal() else None
-            predicted = record["source"] == "prediction"
-            annotations.add_mark(Mark(x, y, from_cell(record["class"]), nucleus, predicted))
+            x, y = (table.number(row, axis.column) * axis.scale + axis.shift for axis in axes)
+            nucleus = int(cells["id"]) if cells["id"].isdecimal() else None
+            annotations.add_mark(Mark(x, y, cells["class"], nucleus))
     return annotations
 
 
-def _locate_table(path: Path) -> tuple[list[list[str]], str, int, list[str]]:
-    """The delimiter is the one under which some early row names the three columns."""
-    text = path.read_text(encoding="utf-8-sig")
-    start = text.splitlines()[:_HEADER_WITHIN_ROWS]
-    for delimiter in _DELIMITERS:
-        if any(map(_is_header, csv.reader(start, delimiter=delimiter, skipinitialspace=True))):
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-            rows = list(reader)
-            index = next(index for index, row in enumerate(rows) if _is_header(row))
-            return rows, delimiter, index, rows[index]
-    raise EndingError(f"{path} needs a header row with the columns x, y and class.")
+def are_class_names(values: list[str]) -> bool:
+    """Whether a column called "label" holds classes. Often it numbers objects or names files."""
+    given = [value.casefold() for value in values if not is_missing(value)]
+    are_numbers = any(re.fullmatch(r"[\d.,+-]+", value) for value in given)
+    are_files = any(suffix in value for value in set(given) for suffix in IMAGE_SUFFIXES)
+    are_numbered = len(set(given)) == len(given) > 2 and all(v[-1].isdigit() for v in given)
+    return not (are_numbers or are_files or are_numbered)
 
 
-def _is_header(row: list[str]) -> bool:
-    columns = _columns(row)
-    return all(columns[name] for name in ("x", "y", "class"))
+def _axes(table: Table, x: int | None, y: int | None, slide: Slide) -> list[_Axis]:
+    if x is None or y is None:
+        raise ValueError("it needs a header row with the columns x, y and class")
+    if table.column(_INDEX.format(2)) is not None:
+        raise ValueError("its points have three axes, and an image has two")
+    # QuPath measures from the scanned area's corner.
+    is_qupath = table.header[x].startswith("Centroid X") or (
+        table.path.suffix.lower() == ".tsv" and re.fullmatch(_QUPATH_POINTS, ",".join(table.header))
+    )
+    origin = slide.scanned_origin if is_qupath else (0, 0)
+    axes = []
+    for column, mpp, shift in zip((x, y), _recorded_mpp(slide), origin, strict=True):
+        name = heading(table.header[column])
+        scale = 1 / mpp if re.search(r" (um|microns?)$", name) else 1
+        axes.append(_Axis(column, scale, 0.5 if name[-1].isdigit() else shift))
+    return axes
 
 
-def _columns(header: list[str]) -> dict[str, list[int]]:
-    headings = [_heading(cell) for cell in header]
-    return {
-        name: [index for index, heading in enumerate(headings) if re.fullmatch(pattern, heading)]
-        for name, pattern in _COLUMNS.items()
-    }
+def _recorded_mpp(slide: Slide) -> tuple[float, float]:
+    """Another program took each axis's pixel size from the image, whatever is in use here."""
+    recorded, (low, high) = slide.calibration, PLAUSIBLE_MPP
+    if recorded and low <= recorded.x <= high and low <= recorded.y <= high:
+        return recorded.x, recorded.y
+    return slide.mpp, slide.mpp
 
 
-def _heading(cell: str) -> str:
-    return " ".join(re.findall(r"[a-z0-9]+", cell.casefold().replace("μ", "u")))
+def _class_column(table: Table, slide: Slide) -> int:
+    advice = 'Add a column "class" with the name of each nucleus\'s class'
+    column = table.column(CLASS_HEADING)
+    if column is None and (column := table.column("label")) is not None:
+        values = [row.cells[column] for row in table.rows]
+        is_fijis = "Label" in table.header and not _FIJI_MEASUREMENTS.isdisjoint(table.header)
+        if is_fijis or stem(Path(slide.name)) in values or not are_class_names(values):
+            raise ValueError(
+                f'it has no class column, since "{table.header[column]}" names or numbers '
+                f"its objects or images. {advice}"
+            )
+    if column is None:
+        raise ValueError(f"it has no class column. {advice}")
+    if table.rows and all(is_missing(row.cells[column]) for row in table.rows):
+        raise ValueError(f'no row has a value in its class column, "{table.header[column]}"')
+    return column
 
 
-def _number(cell: str, delimiter: str, where: str) -> float:
-    text = unicodedata.normalize("NFKC", cell).strip()
-    # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
-    if delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise EndingError(
-            f'{where}: the comma in "{text}" may mark decimals or thousands. '
-            "Save numbers with a decimal point and no thousands separator."
-        )
-    try:
-        value = float(re.sub(_THOUSANDS, "", text).replace(",", "."))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise EndingError(f'{where}: "{text}" is not a coordinate. Write it as 1234.5.')
-    return value
+def _rows_of(slide: Slide, table: Table, column: int | None) -> list[Row]:
+    """Of a table of several images, this one's rows."""
+    images = {row.cells[column] for row in table.rows} - {""} if column is not None else set()
+    if column is None or len(images) < 2:
+        return table.rows
+    names = {class_key(slide.name), class_key(stem(Path(slide.name)))}
+    own = {image for image in images if class_key(re.split(r"[/\\]", image)[-1]) in names}
+    if not own:
+        raise ValueError(f'its rows are of other images than {slide.name}, such as "{min(images)}"')
+    return [row for row in table.rows if row.cells[column] in own]
+
+
+def _is_untouched(cells: dict[str, str], code: int | None) -> bool:
+    """Whether the row is a prediction of ours. QuPath's table of our GeoJSON has `labelled`."""
+    is_ours = cells["source"].casefold() == "prediction"
+    if not is_ours and not (cells["code"] and re.fullmatch(r"0([.,]0*)?", cells["labelled"])):
+        return False
+    if code is None:
+        raise ValueError(NO_CODE)
+    return re.sub(r"[.,]0{1,2}$|\D", "", cells["code"]) == str(class_code(cells["class"]))

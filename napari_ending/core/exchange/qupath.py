@@ -1,93 +1,37 @@
-"""QuPath's GeoJSON: every dialect from 0.2 in, and the form that 0.4 to 0.7 accept out.
+"""Writing GeoJSON, in the form that QuPath 0.4 to 0.7 accept.
 
 QuPath measures from the corner of a slide's scanned area, where the slide declares one.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 import orjson
 import shapely
-from shapely.affinity import translate
-from shapely.geometry import mapping, shape
+from shapely.geometry import mapping
 
-from napari_ending.core.exchange.annotations import Annotations, Mark
+from napari_ending.core.exchange.predictions import centroids, class_code
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.labels import Label
-from napari_ending.core.nuclei.outlines import RAYS
+from napari_ending.core.nuclei.outlines import RAYS, areas
 from napari_ending.core.nuclei.regions import Region
 
-_NUCLEI = {"cell", "detection", "pathcellobject", "pathdetectionobject"}
-_NOT_NUCLEI = {"tile", "pathtileobject", "tmacore", "tma_core", "tmacoreobject"}
+LABELS_MEMBER = "napari-ending-labels"
+COMPLETE_FOR = "completeFor"
+
 _OPENING = '{"type":"FeatureCollection","napari-ending":'
-_LABELS_MEMBER = "napari-ending-labels"
-_COMPLETE_FOR = "completeFor"
 _IGNORED_RGB = (180, 180, 180)
 _FEATURE = (
     '{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[[%s]]]},'
     '"properties":{"objectType":"detection","classification":%s,'
-    '"measurements":{"id":%d,"confidence":%.3f,"labelled":%d}}}'
+    '"measurements":{"id":%d,"confidence":%.3f,"labelled":%d,'
+    '"class code":%d,"area px":%.1f,"x px":%.1f,"y px":%.1f}}}'
 )
-
-
-def read_geojson(path: Path, slide: Slide) -> Annotations:
-    annotations = Annotations()
-    document = json.loads(path.read_bytes())
-    ours = document.get(_LABELS_MEMBER, {}) if isinstance(document, dict) else {}
-    origin = ours.get("origin", slide.scanned_origin)
-    for feature in _features(document):
-        properties = feature.get("properties") or {}
-        geometry = feature.get("nucleusGeometry") or feature.get("geometry")
-        kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
-        if not geometry:
-            annotations.skipped["without a shape"] += 1
-            continue
-        figure = translate(shape(geometry), *origin)
-        name = _class_name(properties.get("classification"))
-        if shapely.get_dimensions(figure) == 0:
-            for x, y in shapely.get_coordinates(figure).tolist():
-                annotations.add_mark(Mark(x, y, name))
-        elif str(kind).lower() in _NOT_NUCLEI:
-            annotations.skipped["that are tiles or TMA cores"] += 1
-        else:
-            measurements = properties.get("measurements")
-            predicted = isinstance(measurements, dict) and measurements.get("labelled") == 0
-            annotations.add_outline(
-                figure,
-                name,
-                slide,
-                title=properties.get("name"),
-                predicted=predicted,
-                detected=str(kind).lower() in _NUCLEI,
-                complete_for=properties.get(_COMPLETE_FOR, ()),
-            )
-    return annotations
-
-
-def _features(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _features(item)
-    elif node["type"] == "FeatureCollection":
-        yield from _features(node["features"])
-    elif node["type"] == "Feature":
-        yield node
-        yield from _features((node.get("properties") or {}).get("childObjects", []))
-    else:
-        yield {"geometry": node}
-
-
-def _class_name(classification: Any) -> str:
-    if not isinstance(classification, dict):
-        return str(classification or "")
-    parent = _class_name(classification.get("parentClass"))
-    names = classification.get("names") or [parent, classification.get("name")]
-    return ": ".join(filter(None, names))
 
 
 def is_our_geojson(path: Path) -> bool:
@@ -115,12 +59,16 @@ class GeoJSONWriter:
         rings = nuclei.outlines[:, np.arange(RAYS + 1) % RAYS] - self._origin
         # Printing the vertices is most of the work, so all are printed in one call and cut apart.
         text = orjson.dumps(np.ascontiguousarray(rings.round(2)), option=orjson.OPT_SERIALIZE_NUMPY)
+        codes = np.array([class_code(c.name) for c in nuclei.channels])
         rows = zip(
             text[3:-3].decode().split("]],[["),
             map(classes.__getitem__, nuclei.channel.tolist()),
             range(first_id, first_id + len(nuclei)),
             nuclei.confidence.tolist(),
             nuclei.labelled.tolist(),
+            codes[nuclei.channel].tolist(),
+            areas(nuclei.radii).tolist(),
+            *(centroids(nuclei.xy, nuclei.radii) - self._origin).T.tolist(),
             strict=True,
         )
         self._file.write(self._separator + ",\n".join(map(_FEATURE.__mod__, rows)))
@@ -149,7 +97,7 @@ def labels_as_geojson(
     for region in regions:
         shapes.append(region.shape)
         properties.append(
-            {"objectType": "annotation", "name": region.name, _COMPLETE_FOR: sorted(region.classes)}
+            {"objectType": "annotation", "name": region.name, COMPLETE_FOR: sorted(region.classes)}
         )
     geometries = shapely.to_geojson(shapely.transform(shapes, lambda xy: xy - origin))
     features = [
@@ -157,14 +105,14 @@ def labels_as_geojson(
         for geometry, own in zip(geometries, properties, strict=True)
     ]
     return orjson.dumps(
-        {"type": "FeatureCollection", _LABELS_MEMBER: {"origin": origin}, "features": features}
+        {"type": "FeatureCollection", LABELS_MEMBER: {"origin": origin}, "features": features}
     )
 
 
 def _region_feature(region: Region, origin: tuple[int, int]) -> dict[str, Any]:
     properties: dict[str, Any] = {"objectType": "annotation", "name": region.name}
     if region.is_fully_labelled:
-        properties[_COMPLETE_FOR] = sorted(region.classes)
+        properties[COMPLETE_FOR] = sorted(region.classes)
     elif region.name.endswith("*"):  # QuPath ignores an area by its class, not by its name.
         properties["classification"] = {"name": region.name, "color": _IGNORED_RGB}
     # From 0.6, QuPath fails on a collection, which mending an outline can leave.

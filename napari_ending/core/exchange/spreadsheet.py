@@ -4,13 +4,17 @@ import csv
 import io
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from napari_ending.core.exchange.text import read_text
+from napari_ending.core.exchange.workbook import WORKBOOK_SUFFIXES, read_sheets
 from napari_ending.core.runtime.errors import EndingError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 
 _FORMULA = r"'*\s*[=+\-@]"
 _DELIMITERS = ",;\t|"
@@ -32,6 +36,7 @@ class Table:
 
     path: Path
     delimiter: str
+    """Empty for a workbook."""
     header: list[str]
     rows: list[Row]
 
@@ -65,19 +70,15 @@ class Table:
 
 
 def read_table(path: Path, expected: str = r".*[^\W\d].*") -> Table:
-    """Read a table with commas, semicolons or tabs, in any encoding that Excel writes.
+    """Read a workbook, or text with commas, semicolons or tabs in any encoding that Excel writes.
 
     Args:
         expected: A regular expression for the headings, such as `image|case|group`. The header
-            and the delimiter are those that give most matches, so titles may stand above it.
+            is the row that gives most matches, so titles may stand above it.
     """
-    lines = io.StringIO(read_text(path), newline=None).readlines()
-    try:
-        delimiter, header_index = _find_header(lines, expected)
-        header, *rows = _rows(lines, header_index, delimiter) or [Row(1, [])]
-    except csv.Error as error:
-        raise EndingError(f"{path} cannot be read as a table: {error}.") from error
-
+    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+    delimiter, filled = ("", _sheet(path, expected)) if is_workbook else _text(path, expected)
+    header, *rows = filled or [Row(1, [])]
     width = len(header.cells)
     # Tables that were pasted one below the other repeat their header.
     table = Table(path, delimiter, header.cells, [row for row in rows if row.cells != header.cells])
@@ -104,25 +105,64 @@ def from_cell(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and re.match(_FORMULA, cell) else cell
 
 
-def _find_header(lines: list[str], expected: str) -> tuple[str, int]:
-    """The delimiter, and the index of the header's line."""
-    best = (0, _DELIMITERS[0], 0)
-    for index, line in enumerate(islice(lines, _HEADER_WITHIN_LINES)):
-        if re.match(r'"?sep=', line):
-            continue
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            matches = sum(bool(re.fullmatch(expected, heading(cell))) for cell in cells)
-            if matches > best[0]:
-                best = (matches, delimiter, index)
-    return best[1:]
+def _text(path: Path, expected: str) -> tuple[str, list[Row]]:
+    """The delimiter under which a header is found, and the rows from that header on."""
+    lines = io.StringIO(read_text(path), newline=None).readlines()
+    top = ["" if re.match(r'"?sep=', line) else line for line in lines[:_HEADER_WITHIN_LINES]]
+    try:
+        headers = {
+            delimiter: _find_header((_split(line, delimiter) for line in top), expected)
+            for delimiter in _DELIMITERS
+        }
+        delimiter = max(headers, key=lambda one: headers[one].matches)
+        start = headers[delimiter].row
+        # The last blank line is a record of its own, unless an open quotation mark swallows it.
+        reader = csv.reader([*lines[start:], "\n"], delimiter=delimiter, skipinitialspace=True)
+        records, line = [], start + 1
+        for cells in reader:
+            records.append(Row(line, cells))
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise EndingError(f"{path} cannot be read as a table: {error}.") from error
+    if records[-1].cells:
+        raise EndingError(f"{path}, line {records[-1].line}: a quotation mark is never closed.")
+    return delimiter, _filled(records)
 
 
-def _rows(lines: list[str], start: int, delimiter: str) -> list[Row]:
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-    rows, line = [], start + 1
-    for cells in reader:
-        if any(cells := [from_cell(cell.strip()) for cell in cells]):
-            rows.append(Row(line, cells))
-        line = start + reader.line_num + 1
-    return rows
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+
+
+def _sheet(path: Path, expected: str) -> list[Row]:
+    """The rows, from the header on, of the one sheet that has such a header."""
+    tables, matches = {}, {}
+    for name, cells in read_sheets(path).items():
+        header = _find_header(cells, expected)
+        tables[name] = _filled(
+            Row(*pair) for pair in enumerate(cells[header.row :], header.row + 1)
+        )
+        matches[name] = header.matches
+    best, *others = sorted(tables, key=lambda name: (len(tables[name]) < 2, -matches[name])) or [""]
+    for other in others:
+        if len(tables[other]) > 1 and matches[other] > max(matches[best] / 2, 1):
+            raise EndingError(f'{path} has a table on both "{best}" and "{other}". Keep one sheet.')
+    return tables.get(best, [])
+
+
+class _Header(NamedTuple):
+    matches: int
+    row: int
+
+
+def _find_header(rows: Iterable[list[str]], expected: str) -> _Header:
+    best = _Header(0, 0)
+    for index, cells in enumerate(islice(rows, _HEADER_WITHIN_LINES)):
+        matches = sum(bool(re.fullmatch(expected, heading(cell))) for cell in cells)
+        if matches > best.matches:
+            best = _Header(matches, index)
+    return best
+
+
+def _filled(rows: Iterable[Row]) -> list[Row]:
+    trimmed = (Row(line, [from_cell(cell.strip()) for cell in cells]) for line, cells in rows)
+    return [row for row in trimmed if any(row.cells)]
