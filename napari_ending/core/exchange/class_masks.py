@@ -28,7 +28,7 @@ _MOST_CLASS_VALUES = 16
 
 
 def read_mask(path: Path, slide: Slide) -> Annotations:
-    """`NAME.CLASS.png` or `.tif`: each connected patch of one value is a nucleus, but the ground."""
+    """`NAME.CLASS.png` or `.tif`: each patch of one value, but the ground's, is a nucleus."""
     name = Path(path.stem).suffix[1:]
     if not name:
         raise ValueError(f"a mask names its class, as in {path.stem}.neutrophil{path.suffix}")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import shapely
 
+from napari_ending.core.exchange.alignment import check_alignment
 from napari_ending.core.exchange.annotations import NO_CLASS, Annotations
 from napari_ending.core.exchange.class_masks import MASK_SUFFIXES, read_mask
 from napari_ending.core.exchange.geojson import read_geojson
@@ -15,7 +16,7 @@ from napari_ending.core.exchange.label_folder import files_by_image
 from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.exchange.spreadsheet import TABLE_SUFFIXES
 from napari_ending.core.images.slide import Slide
-from napari_ending.core.nuclei.labels import Label, Source, positions
+from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.nuclei.regions import Region, to_count
 from napari_ending.core.runtime.errors import EndingError
 
@@ -48,10 +49,7 @@ def read_annotations(paths: Sequence[Path], slide: Slide) -> Annotations:
         with naming(path, "labels"):
             annotations = _reader(path, READERS)(path, slide)
         annotations.marks = [mark._replace(file=str(path.resolve())) for mark in annotations.marks]
-        try:
-            positions(slide, as_labels(annotations))
-        except EndingError as error:
-            raise EndingError(f"{path}: {error}") from error
+        check_alignment({slide: as_labels(annotations)}, str(path))
         _report_skipped(path, annotations)
         pooled.extend(annotations)
     return pooled

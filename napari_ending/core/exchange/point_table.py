@@ -17,7 +17,7 @@ CLASS_HEADING = r"class|classification|class ?name|cell ?type"
 _POSITION = r"((centroid|cent(er|re)) ?)?{}( (centroid|coord|coordinate|position))?"
 _UNIT = r"( (px|pixels?|um|microns?))?"
 _INDEX = r"(axis|centroid) {}"
-"""napari's and scikit-image's columns, which count rows and columns from the first pixel's centre."""
+"""napari and scikit-image count rows and columns from the first pixel's centre."""
 _COLUMNS = {
     "x": _POSITION.format("x") + _UNIT + "|" + _INDEX.format(1),
     "y": _POSITION.format("y") + _UNIT + "|" + _INDEX.format(0),
