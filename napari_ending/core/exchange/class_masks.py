@@ -32,8 +32,23 @@ def read_mask(path: Path, slide: Slide) -> Annotations:
     name = Path(path.stem).suffix[1:]
     if not name:
         raise ValueError(f"a mask names its class, as in {path.stem}.neutrophil{path.suffix}")
-    values = _read_png(path, slide) if path.suffix.lower() == ".png" else _read_tiff(path, slide)
-    return nuclei_of_mask(_as_numbers(values), name, slide.mpp)
+    if is_our_tiff(path):
+        raise ValueError("it is our own instance map, of every nucleus and of no one class")
+    return nuclei_of_mask(read_values(path, slide), name, slide.mpp)
+
+
+def read_values(path: Path, slide: Slide) -> NDArray[np.integer]:
+    """A picture of the slide's size, with one whole number for each value or colour."""
+    is_png = path.suffix.lower() == ".png"
+    return _as_numbers(_read_png(path, slide) if is_png else _read_tiff(path, slide))
+
+
+def is_our_tiff(path: Path) -> bool:
+    """Whether it has the note that `write_instances` leaves."""
+    if path.suffix.lower() == ".png":
+        return False
+    with tifffile.TiffFile(path) as tiff:
+        return any({"model", "mpp"} <= set(about) for about in tiff.shaped_metadata or ())
 
 
 def nuclei_of_mask(mask: NDArray[np.integer], name: str, mpp: float) -> Annotations:
@@ -111,8 +126,6 @@ def _read_png(path: Path, slide: Slide) -> NDArray[Any]:
 
 def _read_tiff(path: Path, slide: Slide) -> NDArray[Any]:
     with tifffile.TiffFile(path) as tiff:
-        if any({"model", "mpp"} <= set(about) for about in tiff.shaped_metadata or ()):
-            raise ValueError("it is our own instance map, of every nucleus and of no one class")
         series = tiff.series[0]
         sides = [side for side in series.shape if side > 1]
         is_colour = series.axes[-1] == "S" and len(sides) == 3 and sides[2] in (3, 4)
@@ -132,7 +145,7 @@ def _check_size(size: tuple[int, int], slide: Slide) -> None:
 
 
 def _as_numbers(values: NDArray[Any]) -> NDArray[np.integer]:
-    """One whole number for each value or colour. All that is transparent is one colour."""
+    """All that is transparent is one colour."""
     if values.dtype.kind == "f" and not (values == values.round()).all():
         raise ValueError("it holds fractions, as a map of probabilities does")
     if values.ndim == 2:

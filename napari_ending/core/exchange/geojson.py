@@ -61,6 +61,18 @@ def read_geojson(path: Path, slide: Slide, as_regions: bool = False) -> Annotati
     return annotations
 
 
+def read_our_nuclei(path: Path, slide: Slide) -> dict[int, Mark]:
+    """Every nucleus in a result of ours, changed or not, by its id."""
+    nuclei = {}
+    for feature in _features(json.loads(read_text(path))):
+        properties = feature.get("properties") or {}
+        if "id" in (written := _measurements(properties)):
+            outline = translate(shape(feature["geometry"]), *slide.scanned_origin)
+            name = _class_name(properties.get("classification"))
+            nuclei[int(written["id"])] = Mark(*centre_of(outline), name, outline=outline)
+    return nuclei
+
+
 def _features(node: Any) -> Iterator[dict[str, Any]]:
     if isinstance(node, list):
         for item in node:
@@ -87,7 +99,7 @@ def _measurements(properties: dict[str, Any]) -> dict[str, float]:
     measurements = properties.get("measurements") or {}
     if isinstance(measurements, list):
         measurements = {one["name"]: one["value"] for one in measurements}
-    ours = ("labelled", "class code", "area px", "x px", "y px")
+    ours = ("id", "labelled", "class code", "area px", "x px", "y px")
     if "labelled" not in measurements:
         return {}
     return {name: float(measurements[name]) for name in ours if name in measurements}

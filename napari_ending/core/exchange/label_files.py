@@ -12,9 +12,11 @@ from napari_ending.core.exchange.annotations import NO_CLASS, Annotations
 from napari_ending.core.exchange.class_masks import MASK_SUFFIXES, read_mask
 from napari_ending.core.exchange.geojson import read_geojson
 from napari_ending.core.exchange.imagescope import read_imagescope
+from napari_ending.core.exchange.instance_edits import read_instances
 from napari_ending.core.exchange.label_folder import files_by_image
 from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.exchange.spreadsheet import TABLE_SUFFIXES
+from napari_ending.core.images.paths import INSTANCES_SUFFIX
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.nuclei.regions import Region, to_count
@@ -30,6 +32,7 @@ READERS: dict[str, Callable[..., Annotations]] = {
     **dict.fromkeys([*TABLE_SUFFIXES, ".csv.gz", ".tsv.gz"], read_point_table),
     **REGION_READERS,
     **dict.fromkeys(MASK_SUFFIXES, read_mask),
+    INSTANCES_SUFFIX: read_instances,
 }
 _MALFORMED = (
     *(AttributeError, IndexError, KeyError, OverflowError, RecursionError, SyntaxError),
@@ -75,7 +78,7 @@ def read_regions(paths: Sequence[Path], slide: Slide) -> list[Region]:
 
 
 def as_labels(annotations: Annotations) -> list[Label]:
-    return [Label(m.x, m.y, m.name, Source.IMPORT, outline=m.outline) for m in annotations.marks]
+    return [Label(m.x, m.y, m.name, Source.IMPORT, 0, m.outline, m.file) for m in annotations.marks]
 
 
 @contextmanager
@@ -89,7 +92,8 @@ def naming(origin: Path | str, wanted: str) -> Iterator[None]:
 
 
 def _format(path: Path) -> str:
-    return "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
+    both = "".join(path.suffixes[-2:]).lower()
+    return both if both in READERS else path.suffix.lower()
 
 
 def _reader(

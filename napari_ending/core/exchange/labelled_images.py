@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import shapely
 
+from napari_ending.core.exchange.alignment import check_alignment
 from napari_ending.core.exchange.label_files import as_labels, label_files_for, read_annotations
 from napari_ending.core.images import samples
 from napari_ending.core.images.opening import ImageLike, open_slide
@@ -16,6 +17,7 @@ from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.nuclei.classes import class_key
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
+from napari_ending.core.nuclei.spelling import check_spelling
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, silent, track
 
@@ -60,8 +62,12 @@ def read_labelled_images(
     fully_labelled: bool = False,
     base_classes: Sequence[str] = (),
     force_mpp: float | None = None,
+    known_classes: Sequence[str] = (),
 ) -> list[LabelledImage]:
-    """With `fully_labelled`, each image that has labels is complete for the taught classes."""
+    """With `fully_labelled`, each image that has labels is complete for the taught classes.
+
+    A new class name that looks like one of `known_classes` or `base_classes` is refused.
+    """
     paths = [images] if isinstance(images, str | Path) else images
     sources: list[ImageLike] = (
         [*find_images(paths)] if isinstance(paths, list | tuple) else [images]
@@ -76,12 +82,19 @@ def read_labelled_images(
         clicks = [Label(float(x), float(y), str(name)) for x, y, name in labels]
         read = [LabelledImage(CachedSlide(open_slide(_only(sources), mpp, force_mpp)), clicks)]
 
-    names = {label.name for image in read for label in image.labels}
+    # Files that have too few labels to be judged alone may all share one mistake.
+    origin = str(labels) if isinstance(labels, str | Path) else "The clicks"
+    if len(read) > 1 or not isinstance(labels, str | Path):
+        check_alignment({image.slide: image.labels for image in read}, origin)
+    names = [label.name for image in read for label in image.labels]
+    check_spelling(names, [*base_classes, *known_classes])
     result = []
     for image in read:
         if fully_labelled and image.labels:
             image = image.completed()
-        regions = [region.or_complete_for(names, base_classes) for region in image.fully_labelled]
+        regions = [
+            region.or_complete_for(set(names), base_classes) for region in image.fully_labelled
+        ]
         result.append(image._replace(fully_labelled=[r for r in regions if r.classes]))
     return result
 

@@ -5,7 +5,6 @@ QuPath measures from the corner of a slide's scanned area, where the slide decla
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -32,11 +31,6 @@ _FEATURE = (
     '"measurements":{"id":%d,"confidence":%.3f,"labelled":%d,'
     '"class code":%d,"area px":%.1f,"x px":%.1f,"y px":%.1f}}}'
 )
-
-
-def is_our_geojson(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(_OPENING)) == _OPENING.encode()
 
 
 class GeoJSONWriter:

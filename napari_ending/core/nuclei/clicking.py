@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_ending.core.nuclei.labels import Label, Relabelling, Source, by_people, points_of
 from napari_ending.core.nuclei.matching import (
+    MISSED_RADIUS_UM,
     Outlined,
     Outlines,
     drawn_outline_at,
@@ -16,9 +17,6 @@ from napari_ending.core.nuclei.matching import (
     nucleus_clicked,
 )
 from napari_ending.core.nuclei.outlines import RAYS, Floats
-
-_MISSED_RADIUS_UM = 2.0
-"""A click on nothing stands for a disc of this radius, so that a second click finds its label."""
 
 
 def click(
@@ -32,7 +30,7 @@ def click(
     if meant >= 0:
         centre, radii = found.xy[meant], found.radii[meant]
     else:
-        centre, radii = xy, np.full(RAYS, _MISSED_RADIUS_UM / mpp)
+        centre, radii = xy, np.full(RAYS, MISSED_RADIUS_UM / mpp)
     return relabel(labels_of(centre, radii, labels, found, mpp), centre, name, Source.CLICK)
 
 
@@ -53,7 +51,7 @@ def relabel(old: list[Label], centre: Floats, name: str | None, source: Source) 
     if name is None:
         return Relabelling([], old)
     x, y = centre.tolist()
-    drawn = [label._replace(name=name, source=source) for label in old if label.outline]
+    drawn = [label._replace(name=name, source=source, file="") for label in old if label.outline]
     new = drawn or [Label(x, y, name, source)]
     says_the_same = [label.name for label in old] == [label.name for label in new]
     if says_the_same and old == by_people(old):

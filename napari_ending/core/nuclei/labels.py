@@ -18,7 +18,7 @@ class Source(IntEnum):
     TISSUE = 1
     """Unlabelled."""
     PREDICTION = 2
-    """Imported from this program's own results. It teaches, but is no evidence in a review."""
+    """Imported by version 0.1 from its own results. It teaches, but is no evidence in a review."""
     IMPORT = 3
     CLICK = 4
     ANSWER = 5
@@ -38,6 +38,8 @@ class Label(NamedTuple):
     """Set by a project, so that deleting the label there can remove it from a memory."""
     outline: shapely.Geometry | None = None
     """In full-resolution pixels. A click has none."""
+    file: str = ""
+    """The path of the file, or the name of the layer, that it was imported from."""
 
 
 class Relabelling(NamedTuple):

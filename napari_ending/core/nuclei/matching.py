@@ -19,6 +19,8 @@ from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.nuclei.outlines import RAYS, Floats
 
 CLICK_TOLERANCE_UM = 1.0
+MISSED_RADIUS_UM = 2.0
+"""A click on nothing stands for a disc of this radius, so that a second click finds its label."""
 
 Indices = NDArray[np.intp]
 

@@ -17,7 +17,7 @@ from napari_ending.core.runtime.digests import digest_of
 NO_LABELS = ""
 
 _REJECTED, _TAKEN_BACK = 1, 2
-_COLUMNS = "image, x, y, class, source, id, outline"
+_COLUMNS = "image, x, y, class, source, id, outline, file"
 _ROWS_AT_A_TIME = 2000
 
 
@@ -78,13 +78,13 @@ class LabelTable:
         stored = {name: classes[class_key(name)] for name in {label.name for label in labels}}
         ids = [new_id() for _ in labels]
         rows = [
-            (number, image, stored[name], x, y, int(source), outline.wkb if outline else None)
-            for number, (x, y, name, source, _, outline) in zip(ids, labels, strict=True)
+            (number, image, stored[name], x, y, int(source), shape.wkb if shape else None, file)
+            for number, (x, y, name, source, _, shape, file) in zip(ids, labels, strict=True)
         ]
         with self._database.transaction():
             self._database.many(
-                "INSERT INTO labels (id, image, class, x, y, source, outline) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO labels (id, image, class, x, y, source, outline, file) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                 rows,
             )
             self.apply(Edit([], replacing))
@@ -159,8 +159,8 @@ class LabelTable:
 def _unpack(rows: list[Any], names: dict[int, str]) -> dict[int, list[Label]]:
     labels, sources = defaultdict(list), {source.value: source for source in Source}
     rows.sort(key=lambda row: min(row[4], Source.CLICK.value))
-    shapes = shapely.from_wkb([row[-1] for row in rows])
-    for (image, x, y, number, source, label_id, _), outline in zip(rows, shapes, strict=True):
+    shapes = shapely.from_wkb([row[6] for row in rows])
+    for (image, x, y, number, source, label_id, _, file), shape in zip(rows, shapes, strict=True):
         if number in names:
-            labels[image].append(Label(x, y, names[number], sources[source], label_id, outline))
+            labels[image].append(Label(x, y, names[number], sources[source], label_id, shape, file))
     return labels

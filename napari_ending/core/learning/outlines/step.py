@@ -8,6 +8,7 @@ from dataclasses import replace
 from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.outlines.examples import DrawnLabel, examples_for
+from napari_ending.core.learning.quick.label_features import without_conflicts
 from napari_ending.core.learning.training import chance
 from napari_ending.core.learning.training.mask_training import train_mask_head
 from napari_ending.core.model.class_masks import ClassMask, MaskRecord
@@ -32,7 +33,8 @@ def teach_outlines(
 ) -> Model:
     """`model`, which has the labels' classes, with a head for each whose outlines are new."""
     drawn = defaultdict[int, list[DrawnLabel]](list)
-    for image in images:
+    outlined = [image for image in images if any(label.outline for label in image.labels)]
+    for image in without_conflicts(detector, outlined, warn=False):
         for label in by_people([label for label in image.labels if label.outline]):
             drawn[model.channel_of(label.name)].append(DrawnLabel(image, label))
     masks = {mask.record.channel: mask for mask in model.class_masks}

@@ -9,18 +9,21 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.images.tiling import Tile
-from napari_ending.core.inference.clicks import nuclei_under
+from napari_ending.core.inference.agreed import agreed_nuclei, report_conflicts
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.quick.tissue import sample_nuclei, sample_tiles
 from napari_ending.core.model.memory import REGION_SAMPLE, TISSUE_SAMPLE
-from napari_ending.core.nuclei.candidates import Located
+from napari_ending.core.nuclei.candidates import Candidates, Located
 from napari_ending.core.nuclei.classes import NOT_A_NUCLEUS
 from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.nuclei.matching import drawn_outline_at
+from napari_ending.core.nuclei.outlines import vertices
+from napari_ending.core.nuclei.places import same_nucleus
 from napari_ending.core.nuclei.regions import Region, tiles_for
 from napari_ending.core.runtime.digests import number_of
 from napari_ending.core.runtime.errors import EndingError
@@ -46,6 +49,7 @@ class LabelFeatures:
     """The labels of some images, with the nuclei that the network finds under and around them."""
 
     labels: Sequence[Label]
+    """One for each nucleus."""
     labelled: Located
     """The nucleus under each label."""
     missed: NDArray[np.bool_]
@@ -56,6 +60,8 @@ class LabelFeatures:
     """The `Slide.key` of every image, with or without labels."""
     tissue: Located
     regions: Sequence[RegionNuclei]
+    disputed: Located
+    """The nuclei whose labels disagree. They are in none of the above."""
 
     @property
     def class_for_a_deep_step(self) -> str | None:
@@ -68,6 +74,8 @@ class LabelFeatures:
         return None
 
     def checked(self) -> LabelFeatures:
+        if not self.labels and len(self.disputed):
+            raise EndingError("Every label is in conflict with another, so none can be learnt.")
         if not self.labels:
             raise EndingError("There are no labelled nuclei to learn from.")
         return self
@@ -83,25 +91,61 @@ def describe_labels(
 ) -> LabelFeatures:
     """Without `with_tissue` only the labels are described, which is enough to score a model."""
     nothing = Located.none(detector.network.width)
-    labelled, missed = [nothing], list[bool]()
-    for index, image in enumerate(images):
-        if image.labels:
-            share = part(progress, index, len(images))
-            under, lost = nuclei_under(detector, image.cached_slide, image.labels, share)
-            labelled.append(Located.on(image.slide.key, under))
-            missed += lost.tolist()
-            if warn:
-                _warn_if_mostly_missed(image, lost)
-    regions = [(image, region) for image in images for region in image.fully_labelled]
-    return LabelFeatures(
-        labels=[label for image in images for label in image.labels],
+    agreed = [
+        agreed_nuclei(
+            detector, image.cached_slide, image.labels, part(progress, index, len(images))
+        )
+        for index, image in enumerate(images)
+    ]
+    labelled, disputed = [nothing], [nothing]
+    for image, own in zip(images, agreed, strict=True):
+        labelled.append(Located.on(image.slide.key, own.under))
+        disputed += [Located.on(image.slide.key, conflict.under) for conflict in own.conflicts]
+        if warn:
+            _warn_if_mostly_missed(image, own.missed)
+            report_conflicts(image.slide.name, own.conflicts)
+    features = LabelFeatures(
+        labels=[label for own in agreed for label in own.labels],
         labelled=Located.joined(labelled),
-        missed=np.array(missed, bool),
-        image=np.repeat(np.arange(len(images)), [len(image.labels) for image in images]),
+        missed=np.array([missed for own in agreed for missed in own.missed.tolist()], bool),
+        image=np.repeat(np.arange(len(images)), [len(own.labels) for own in agreed]),
         image_keys=[image.slide.key for image in images],
-        tissue=_tissue(detector, images, progress) if with_tissue else nothing,
-        regions=[_in_region(detector, *pair, progress) for pair in regions] if with_tissue else [],
+        tissue=nothing,
+        regions=[],
+        disputed=Located.joined(disputed),
     )
+    if not with_tissue:
+        return features
+
+    def undisputed(nuclei: Located) -> Located:
+        return nuclei[same_nucleus(nuclei, features.disputed) < 0]
+
+    tissue = undisputed(_tissue(detector, images, progress))
+    pairs = [(image, region) for image in images for region in image.fully_labelled]
+    sampled = [_in_region(detector, *pair, progress) for pair in pairs]
+    regions = [one._replace(nuclei=undisputed(one.nuclei)) for one in sampled]
+    return replace(features, tissue=tissue, regions=regions)
+
+
+def without_conflicts(
+    detector: Detector, images: Sequence[LabelledImage], *, warn: bool = True
+) -> list[LabelledImage]:
+    """The images with the labels that count, for work that reads labels and not their features.
+
+    A nucleus in conflict is cut out of fully labelled regions, where no label would be a "no".
+    """
+    result = []
+    for image in images:
+        labels, _, _, conflicts = agreed_nuclei(detector, image.cached_slide, image.labels)
+        regions = image.fully_labelled
+        if conflicts:
+            under = Candidates.joined([conflict.under for conflict in conflicts])
+            holes = shapely.union_all(shapely.polygons(vertices(under.xy, under.radii)))
+            regions = [replace(region, shape=region.shape.difference(holes)) for region in regions]
+        if warn:
+            report_conflicts(image.slide.name, conflicts)
+        result.append(image._replace(labels=labels, fully_labelled=regions))
+    return result
 
 
 def _warn_if_mostly_missed(image: LabelledImage, missed: NDArray[np.bool_]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_ending.core.learning.quick.label_features import LabelFeatures
 from napari_ending.core.model.memory import CompleteRegion, Memory
@@ -28,7 +29,7 @@ def remembered(memory: Memory, features: LabelFeatures, classes: Sequence[Nucleu
     memory = memory.without(renewed)
     # A fresh sample of these would hold labelled nuclei whose labels are no longer known.
     not_resampled = memory.images_with_lost_labels
-    is_replaced = memory.is_label & (same_nucleus(memory, features.labelled) >= 0)
+    is_replaced = memory.is_label & _is_spoken_of(memory, features)
     memory = Memory.joined([memory[~is_replaced], _last_on_each_nucleus(new, features.labelled)])
 
     parts, regions = [memory], list(memory.regions)
@@ -41,6 +42,11 @@ def remembered(memory: Memory, features: LabelFeatures, classes: Sequence[Nucleu
     fresh = features.tissue[~np.isin(features.tissue.image, list(not_resampled))]
     resampled = set(features.image_keys) - not_resampled
     return memory.with_tissue(Memory.of(fresh, Source.TISSUE), resampled).within_limits()
+
+
+def _is_spoken_of(memory: Memory, features: LabelFeatures) -> NDArray[np.bool_]:
+    """Whether each remembered nucleus has new labels, be they in agreement or in conflict."""
+    return same_nucleus(memory, Located.joined([features.labelled, features.disputed])) >= 0
 
 
 def _last_on_each_nucleus(labels: Memory, nuclei: Located) -> Memory:
@@ -56,4 +62,4 @@ def without_renewed(model: Model, features: LabelFeatures) -> Model:
     """
     placed = place_old_labels(model, features.labelled, points_of(features.labels))
     memory = placed.memory
-    return replace(placed, memory=memory[same_nucleus(memory, features.labelled) < 0])
+    return replace(placed, memory=memory[~_is_spoken_of(memory, features)])
