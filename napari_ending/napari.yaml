@@ -32,7 +32,7 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.svs", "*.ndpi", "*.mrxs", "*.scn", "*.dcm", "*.bif", "*.vms", "*.vmu", "*.svslide",
-         "*.tif", "*.tiff", "*.btf", "*.zarr"]
+         "*.czi", "*.avs", "*.tif", "*.tiff", "*.btf", "*.qptiff", "*.tf2", "*.tf8", "*.zarr"]
   writers:
     - command: napari-ending.write_nuclei
       display_name: Nuclei of an ENDING overlay

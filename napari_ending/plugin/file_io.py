@@ -6,6 +6,7 @@ from typing import Any
 
 from napari_ending.core.images import samples
 from napari_ending.core.images.opening import open_slide
+from napari_ending.core.images.patched import Patched
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.runtime.errors import EndingError
 
@@ -29,7 +30,8 @@ def layer_data(slide: Slide) -> LayerData:
     }
     if slide.pixel_size:
         options |= {"scale": (slide.mpp,) * 2, "units": ("µm",) * 2}
-    return list(slide.levels) if pyramid else slide.levels[0], options, "image"
+    levels = [Patched(level) for level in slide.levels]
+    return levels if pyramid else levels[0], options, "image"
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import napari_ending as ending
+from napari_ending.core.exchange.annotations import is_missing
+from napari_ending.core.exchange.geojson import read_geojson
 from napari_ending.core.exchange.label_files import label_files_for, read_annotations
 from napari_ending.core.exchange.point_table import read_point_table
 from napari_ending.core.exchange.result_files import (
@@ -90,7 +92,6 @@ def test_unambiguous_thousands_separators(slide, tmp_path, number):
         ("a.csv", 'x,y,class\n"1,234",2,a\n', "decimals or thousands"),
         ("a.csv", "x,y,class\n1,5,2,5,a\n", "more values"),
         ("a.csv", "x,y,class\n1,2000,a\n", "outside"),
-        ("a.csv", "x,y,class\n1,2,é\n".encode("cp1252"), "UTF-8"),
         ("a.geojson", '{"type": "Feat', "cannot be read"),
         ("a.geojson", {"nuc": {}}, "'type' is missing"),
         ("a.geojson", feature({"type": "Polygon", "coordinates": [[1, 2]]}), "cannot be read"),
@@ -195,19 +196,6 @@ def test_a_project_wide_qupath_table_gives_this_slides_detections(read, slide):
     assert points(read("s.csv", text, scanned)) == [(101, 12, "a")]
 
 
-def test_real_results_import_whole_and_are_never_scored_as_labels(
-    model, slide, patch, patch_nuclei, tmp_path
-):
-    paths = result_paths(tmp_path, "a", slide)
-    write_nuclei([patch_nuclei], paths, slide, model.id)
-    assert patch_nuclei.outlines.min() > -2
-    for kind in (TABLE, GEOJSON):
-        marks = read_annotations([paths[kind]], slide).marks
-        assert [mark.name for mark in marks if mark.predicted] == patch_nuclei.classes.tolist()
-    page = ending.review(model, model, patch, tmp_path, labels=paths[GEOJSON], mpp=0.5)
-    assert "There are no labels to score" in page.read_text(encoding="utf-8")
-
-
 def test_a_mask_names_its_class(slide, tile, tmp_path):
     mask = np.zeros(slide.size[::-1], np.uint16)
     mask[10:15, 20:25], mask[50:55, 20:25], mask[50:55, 25:30] = 255, 255, 900
@@ -255,10 +243,17 @@ def test_every_file_has_the_same_nuclei_and_says_which_are_labels(
 names = st.text(st.characters(categories=["L", "N", "P", "S", "Zs"]), min_size=1, max_size=12)
 
 
+def is_a_class(name):
+    return not is_missing(name) and not name.endswith("*")
+
+
 @given(
-    names.map(tidy).filter(bool), st.integers(0, 10**6), st.integers(0, 10**5), st.integers(0, 30)
+    names.map(tidy).filter(is_a_class),
+    st.integers(0, 10**6),
+    st.integers(0, 10**5),
+    st.integers(0, 30),
 )
-def test_export_then_import_gives_the_same_nuclei(
+def test_exported_labels_come_back_and_predictions_do_not(
     slide, tmp_path_factory, name, seed, origin, count
 ):
     random, slide = np.random.default_rng(seed), replace(slide, scanned_origin=(origin, 7))
@@ -267,16 +262,18 @@ def test_export_then_import_gives_the_same_nuclei(
         radii=np.tile(random.uniform(0.4, 20, (count, 16)), 2).astype(np.float16),
         channel=np.full(count, 2, np.uint8),
         confidence=random.random(count, np.float32),
-        labelled=np.zeros(count, bool),
+        labelled=random.random(count) < 0.5,
         channels=(*RESERVED, NucleusClass(name=name, colour="#010203")),
         mpp=0.5,
     )
     paths = result_paths(tmp_path_factory.mktemp("out"), "a", slide)
     write_nuclei([nuclei[:3], nuclei[3:]], paths, slide, "m1")
-    for kind in (TABLE, GEOJSON):
-        marks = read_annotations([paths[kind]], slide).marks
-        assert [mark.name for mark in marks] == [name] * count
-        assert np.reshape([m[:2] for m in marks], (-1, 2)) == pytest.approx(nuclei.xy, abs=0.05)
+    for kind, reader in {TABLE: read_point_table, GEOJSON: read_geojson}.items():
+        marks = reader(paths[kind], slide).marks
+        assert [mark.name for mark in marks] == [name] * nuclei.labelled.sum()
+        assert np.reshape([m[:2] for m in marks], (-1, 2)) == pytest.approx(
+            nuclei.xy[nuclei.labelled], abs=0.05
+        )
     for item in json.loads(paths[GEOJSON].read_text(encoding="ascii"))["features"]:
         assert shapely.geometry.shape(item["geometry"]).is_valid
         assert item["properties"]["classification"]["color"] == [1, 2, 3]

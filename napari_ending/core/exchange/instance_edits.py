@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -34,7 +35,10 @@ def read_instances(path: Path, slide: Slide) -> Annotations:
 
 
 def edits_in(
-    ids: NDArray[np.integer], written: Mapping[int, Mark], names: Mapping[int, str] | None = None
+    ids: NDArray[np.integer],
+    written: Mapping[int, Mark],
+    names: Mapping[int, str] | None = None,
+    new_class: str = "",
 ) -> Annotations:
     """Labels for the nuclei that were reshaped, erased, added or given another class.
 
@@ -42,10 +46,11 @@ def edits_in(
         ids: The map as it is now.
         written: Each nucleus as it was painted, with its outline and its class, by id.
         names: The class that an id has now, where that is new or may have changed.
+        new_class: For added nuclei that have none in `names`.
     """
     annotations, names = Annotations(), names or {}
     patches = measure.regionprops(measure.label(ids, connectivity=2))
-    by_id: dict[int, list[measure.RegionProperties]] = {}
+    by_id: dict[int, list[Any]] = {}
     for patch in patches:
         by_id.setdefault(int(ids[tuple(patch.coords[0])]), []).append(patch)
 
@@ -55,7 +60,7 @@ def edits_in(
             if _within(old.outline, patch.coords, _SLACK_PX).any():
                 own.append(patch)
             else:  # Painted somewhere else with this nucleus's value.
-                annotations.add_mark(mark_of(patch, names.get(number, "")))
+                annotations.add_mark(mark_of(patch, new_class))
         name, lost = names.get(number, old.name), _share_erased(ids, old.outline)
         has_grown = not all(_within(old.outline, patch.coords, _SLACK_PX).all() for patch in own)
         if not own:
@@ -72,7 +77,7 @@ def edits_in(
             annotations.skipped[UNTOUCHED] += 1
     for number, added in by_id.items():
         for patch in added:
-            annotations.add_mark(mark_of(patch, names.get(number, "")))
+            annotations.add_mark(mark_of(patch, names.get(number, new_class)))
     return annotations
 
 

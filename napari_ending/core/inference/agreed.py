@@ -80,6 +80,6 @@ def report_conflicts(image_name: str, conflicts: Sequence[Conflict]) -> None:
         logger.warning(f"{image_name}, x={labels[0].x:.0f}, y={labels[0].y:.0f}: {claims}.")
     if conflicts:
         logger.warning(
-            f"{image_name} has {counted(len(conflicts), 'conflict')} between labels, left out until "
-            "settled in the files, or in the plugin under Ask."
+            f"{image_name} has {counted(len(conflicts), 'conflict')} between labels, left out "
+            "until settled in the files, or in the plugin under Ask."
         )

@@ -28,7 +28,7 @@ def look_alike(name: str, known: Iterable[str]) -> str | None:
         is_its_own_name = len(levels) == 1 and _is_slip(levels[0], others[-1])
         # A misspelt parent would make its subtype a class of its own.
         is_misspelt = len(others) <= len(levels) and levels[: len(others)] != others
-        if is_its_own_name or (is_misspelt and all(map(_is_slip, levels, others))):
+        if is_its_own_name or (is_misspelt and all(map(_is_slip, levels, others, strict=False))):
             return other
     return None
 

@@ -3,7 +3,7 @@
 Labels are written a few at a time, because the window cannot read the project during a write.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -12,7 +12,7 @@ from napari_ending.core.exchange.label_files import as_labels
 from napari_ending.core.inference.agreed import nuclei_shared
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.nuclei.agreement import by_nucleus
+from napari_ending.core.nuclei.agreement import agree, by_nucleus
 from napari_ending.core.nuclei.class_tree import is_kind_of
 from napari_ending.core.nuclei.classes import class_key
 from napari_ending.core.nuclei.labels import Label, Source, by_people
@@ -65,6 +65,17 @@ def import_annotations(
             project.apply(image, change.inverse(), rejecting=False)
         raise
     return changes
+
+
+def count_conflicts(detector: Detector, project: Project, images: Container[int]) -> int:
+    """How many nuclei on the images of those ids have labels that disagree."""
+    labels, count = project.labels.by_image()(), 0
+    for entry in project.images.all():
+        if entry.id in images and (own := labels[entry.id]):
+            cached_slide = project.images.cached_slide(entry)
+            found = nuclei_shared(detector, cached_slide, own)
+            count += len(agree(own, found, cached_slide.slide.mpp).conflicts)
+    return count
 
 
 def _news(

@@ -121,6 +121,16 @@ class LabelTable:
             tally[names[number]] += count
         return tally
 
+    def tally_by_image(self) -> Counter[int]:
+        """How many labels each image has, by its id."""
+        rows = self._database.remembered(
+            "SELECT image, class, COUNT(*) FROM labels WHERE deleted = 0 GROUP BY image, class"
+        )
+        names, tally = self._class_names(), Counter[int]()
+        for image, number, count in rows:
+            tally[image] += count if number in names else 0
+        return tally
+
     def digest(self) -> str:
         """Changes with the labels, their images, the class tree, or what is fully labelled."""
         names, totals = self._class_names(), Counter[tuple[str, float | None]]()

@@ -1,15 +1,20 @@
-"""The model asks: four ways of choosing nuclei for the gallery."""
+"""The ways of choosing nuclei for the gallery, one for each button of the Ask tab."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
+from napari_ending.core.inference.agreed import Conflict, agreed_nuclei
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
 from napari_ending.core.learning.suggestions import choices
 from napari_ending.core.learning.suggestions.pool import Pool, draw_pool
 from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.agreement import describe_claim
 from napari_ending.core.nuclei.classes import channel_by_key, class_key
+from napari_ending.core.nuclei.labels import points_of
 from napari_ending.core.review.crops import Spot
 from napari_ending.core.review.held_out import disputed, hold_out
 from napari_ending.core.runtime.errors import EndingError
@@ -107,6 +112,23 @@ class Asking:
 
         self._ask(choose)
 
+    def conflicts(self) -> None:
+        """An answer replaces all the labels on its nucleus."""
+        snapshot = self._opened.project.snapshot()
+
+        def work(detector: Detector, progress: Progress) -> QuestionSet:
+            questions = [
+                _about_conflict(entry.id, image.cached_slide, conflict)
+                for entry, image in snapshot.labelled_images(progress).items()
+                for conflict in agreed_nuclei(
+                    detector, image.cached_slide, image.labels, progress
+                ).conflicts
+            ]
+            title = "These nuclei have labels that disagree. Which class is right?"
+            return QuestionSet(title, questions, "No nucleus has labels that disagree.")
+
+        self._gallery.ask(self._opened.jobs.with_detector(work))
+
     def _ask(self, choose: Callable[[_Choices, Progress], QuestionSet]) -> None:
         snapshot = self._opened.project.snapshot()
 
@@ -125,3 +147,11 @@ class Asking:
             return choose(_Choices(snapshot.model, images, label_features, pool), progress)
 
         self._gallery.ask(self._opened.jobs.with_detector(work))
+
+
+def _about_conflict(image: int, cached_slide: CachedSlide, conflict: Conflict) -> Question:
+    """The outline is widened to hold every label, so that the answer finds them all."""
+    xy, radii = conflict.under.xy[0], conflict.under.radii[0]
+    reach_px = np.linalg.norm(points_of(conflict.labels) - xy, axis=1).max()
+    caption = "\n".join(map(describe_claim, conflict.labels))
+    return Question(image, Spot(cached_slide, xy, np.maximum(radii, reach_px)), caption)

@@ -25,6 +25,12 @@ class AskTab(Panel):
         self.second_look = self.button(
             "Check my labels", "Labels that the model strongly disagrees with.", asking.second_look
         )
+        self.conflicts = self.button(
+            "Settle conflicts",
+            "Nuclei whose labels disagree. They teach nothing until you choose a class.",
+            asking.conflicts,
+        )
         self.row(self.questions, self.alike)
         self.row(self.new_types, self.second_look)
+        self.row(self.conflicts)
         self.column.addStretch()

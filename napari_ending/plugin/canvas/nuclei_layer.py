@@ -1,0 +1,75 @@
+"""The nuclei of the open tile, or of a region, as an ordinary Labels layer for other plugins."""
+
+from dataclasses import dataclass
+
+from napari.layers import Labels
+from napari.utils.transforms import Affine
+
+from napari_ending.core.exchange.annotations import Mark
+from napari_ending.core.exchange.instance_map import InstanceMap, box_for, instance_map
+from napari_ending.core.images.slide import Slide
+from napari_ending.core.inference.detector import Detector
+from napari_ending.core.inference.prediction import stream_nuclei
+from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.labels import by_people
+from napari_ending.core.nuclei.regions import Region, to_count
+from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.progress import Progress
+from napari_ending.plugin.canvas.image_view import ImageView
+from napari_ending.plugin.state.app import App
+
+WRITTEN_KEY = "napari-ending nuclei"
+
+
+@dataclass(frozen=True, repr=False)
+class Written:
+    """In the layer's metadata: what it first held, so that only changes come back as labels."""
+
+    image_key: int
+    nuclei: dict[int, Mark]
+
+
+def add_nuclei_layer(app: App, image_view: ImageView, region: Region | None = None) -> None:
+    """The nuclei are those that an export would have. They are found in the background."""
+    entry, cached_slide = app.image_list.require_image()
+    slide, snapshot = cached_slide.slide, app.opened.project.snapshot()
+    box = box_for(slide, region)
+    regions = [one for one in to_count(snapshot.regions[entry]) if one.is_excluded or one == region]
+
+    def work(detector: Detector, progress: Progress) -> InstanceMap:
+        labels = by_people(snapshot.labels[entry])
+        stream = stream_nuclei(
+            detector,
+            snapshot.model,
+            cached_slide,
+            regions=regions,
+            labels=labels,
+            progress=progress,
+        )
+        return instance_map(Nuclei.joined(list(stream)), box)
+
+    def show(painted: InstanceMap) -> None:
+        with app.opened.notices.reporting():
+            _add(image_view, slide, painted, f"Nuclei of {region.name if region else slide.name}")
+
+    app.opened.jobs.start(app.opened.jobs.with_detector(work), show)
+
+
+def _add(image_view: ImageView, slide: Slide, painted: InstanceMap, name: str) -> None:
+    image = image_view.image
+    if image is None or image_view.slide is None or image_view.slide.key != slide.key:
+        raise EndingError(f"{slide.name} is no longer open, so its nuclei were not added.")
+    placed = {"scale": image.scale, "rotate": image.rotate, "shear": image.shear}
+    corner = Affine(**placed, translate=image.translate)((painted.box.top, painted.box.left))
+    layer = Labels(
+        painted.ids,
+        name=name,
+        features=painted.features,
+        metadata={WRITTEN_KEY: Written(slide.key, painted.written)},
+        translate=corner,
+        affine=image.affine.affine_matrix,
+        units=image.units,
+        **placed,
+    )
+    layer.selected_label = len(painted.written) + 1  # So that the brush adds a nucleus.
+    image_view.viewer.add_layer(layer)
