@@ -260,7 +260,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(
             "activé/active",
             "inflamatory: x/inflammatory",
         ),
-        *("immune: neutrophl/immune: neutrophil", "neutrophil/immune: neutrophil"),
+        *("immune: neutrophl/immune: neutrophil",),
     ],
 )
 def test_a_misspelt_class_is_caught(pair):
@@ -268,6 +268,10 @@ def test_a_misspelt_class_is_caught(pair):
     assert look_alike(name, ["other", known]) == known
     with pytest.raises(EndingError, match="looks like"):
         check_spelling([known, known, name], [])
+
+
+def test_a_subtype_without_its_parent_is_caught():
+    assert look_alike("Neutrophil", ["immune", "immune: neutrophil"]) == "immune: neutrophil"
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -54,24 +55,24 @@ def is_our_tiff(path: Path) -> bool:
 def nuclei_of_mask(mask: NDArray[np.integer], name: str, mpp: float) -> Annotations:
     """Marks of class `name`. A mask that shows anything but separate nuclei is refused."""
     ground = _ground(mask)
-    patches = measure.regionprops(_patches(mask, ground))
-    specks = [patch for patch in patches if patch.area * mpp**2 < _SPECK_UM2]
-    wide = [patch for patch in patches if max(patch.image.shape) * mpp > MAX_NUCLEUS_UM]
-    if len(specks) > len(patches) / 2 > measure.label(mask != ground, return_num=True)[1]:
+    patches = _patches(mask, ground)
+    areas_um2 = np.bincount(patches.ravel())[1:] * mpp**2
+    is_speck = areas_um2 < _SPECK_UM2
+    if is_speck.sum() > len(is_speck) / 2 > ndimage.label(mask != ground)[1]:
         raise ValueError("it has shades, as a picture or a mask with smoothed edges has")
-    if sum(patch.area for patch in wide) > sum(patch.area for patch in patches) / 2:
+    shapes = measure.regionprops(patches)
+    is_wide = np.array([max(one.image.shape) * mpp > MAX_NUCLEUS_UM for one in shapes], bool)
+    if areas_um2[is_wide].sum() > areas_um2.sum() / 2:
         raise ValueError(f"it marks areas over {MAX_NUCLEUS_UM:g} µm wide, which are no nuclei")
-    left_out = {patch.label for patch in wide + specks}
-    nuclei = [patch for patch in patches if patch.label not in left_out]
-    _check_one_class(Counter(mask[tuple(patch.coords[0])] for patch in nuclei))
+    are_dots = bool(is_speck.all())  # One on each nucleus, as some tools save clicks.
+    nuclei = shapes if are_dots else list(compress(shapes, ~is_wide & ~is_speck))
+    _check_one_class(Counter(mask[tuple(one.coords[0])] for one in nuclei))
 
-    annotations = Annotations([mark_of(patch, name) for patch in nuclei])
-    annotations.skipped += Counter({"too wide for a nucleus": len(wide)})
-    if nuclei:
-        annotations.skipped += Counter({"too small for a nucleus": len(specks)})
-    else:  # A mask of dots, one on each nucleus.
-        annotations.marks = [mark_of(speck, name)._replace(outline=None) for speck in specks]
-    return annotations
+    marks = [mark_of(one, name) for one in nuclei]
+    if are_dots:
+        return Annotations([mark._replace(outline=None) for mark in marks])
+    left_out = {"too wide for a nucleus": is_wide.sum(), "too small for a nucleus": is_speck.sum()}
+    return Annotations(marks, skipped=+Counter(left_out))
 
 
 def annotations_in(mask: NDArray[np.integer], name: str) -> Annotations:
