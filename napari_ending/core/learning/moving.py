@@ -49,7 +49,7 @@ def move_to_bundled_network(
             network=bundled.network,
             heads=Heads.untaught(
                 bundled.heads.first, model.heads.first_channel, len(model.channels)
-            ),
+            ).as_sensitive_as(model.heads),
             reference=bundled.reference,
             memory=mapped(without_renewed(model, labelled).memory, _map(detector, after)),
             deep_trained=Places.none(),

@@ -1,5 +1,6 @@
-"""Renaming, recolouring, merging and removing a model's classes. Nothing is trained."""
+"""Edits to a model's classes: names, colours, sensitivity, merging, removal. Nothing is trained."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from napari_ending.core.model.class_masks import ClassMask
-from napari_ending.core.model.heads import Heads
+from napari_ending.core.model.heads import MOST_SENSITIVITY, Heads
 from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.nuclei.channels import FIRST_CLASS, UNSEEN
@@ -43,6 +44,27 @@ def restyle_class(
     renamed = {model.channels[kin].name: channels[kin].name for kin in names}
     step = Step(kind="edit", summary=summary, renamed=renamed)
     return model.after(step, classes=tuple(channels[FIRST_CLASS:]))
+
+
+def set_sensitivity(model: Model, sensitivity: Mapping[str, float]) -> Model:
+    """A model that calls these classes more readily, or less. Learning keeps the choice.
+
+    A value is the natural logarithm of a factor on the class's odds, from -4 to 4. Above 0, fewer
+    are missed. Below 0, there are fewer false calls. The number of nuclei stays the same.
+
+    Example:
+        >>> set_sensitivity(taught, {"inflammatory: neutrophil": -1.5})
+    """
+    values, changes = model.heads.sensitivity.clone(), []
+    for name, value in sensitivity.items():
+        if not abs(value) <= MOST_SENSITIVITY:
+            limits = f"-{MOST_SENSITIVITY} to {MOST_SENSITIVITY}"
+            raise EndingError(f"A sensitivity runs from {limits}, and that of {name} is {value}.")
+        channel = _class_channel(model, name)
+        values[channel] = value
+        changes.append(f"{model.channels[channel].name} to {value:+g}")
+    step = Step(kind="edit", summary=f"Set the sensitivity of {', '.join(changes)}")
+    return model.after(step, heads=replace(model.heads, sensitivity=values))
 
 
 def merge_classes(model: Model, name: str, into: str) -> Model:
@@ -114,6 +136,7 @@ def _redirected_heads(heads: Heads, source: int, target: int, new_channel: Tenso
         taught_parent=new_channel[heads.taught_parent],
         correction=heads.correction[columns[: heads.channels - 1]],
         pushes=heads.pushes[:, columns],
+        sensitivity=heads.sensitivity[torch.arange(heads.channels) != source],
     )
 
 

@@ -6,6 +6,8 @@ A nucleus is called in three stages.
    Corrections add a term to their logits.
 2. Each taught class may then claim it. If none does, it keeps exactly the class that it had.
 3. The subtypes of that class may claim it in the same way. So they only ever divide their parent.
+
+A class's sensitivity multiplies its odds at its own stage. It is the user's choice, never fitted.
 """
 
 from dataclasses import dataclass, replace
@@ -23,6 +25,8 @@ from napari_ending.core.network.unseen_clusters import sum_clusters
 from napari_ending.core.nuclei.candidates import Seen
 from napari_ending.core.nuclei.channels import BACKGROUND
 from napari_ending.core.nuclei.class_tree import NO_PARENT
+
+MOST_SENSITIVITY = 4
 
 _LEAST_SCORE = 1e-3
 """Under corrections no base class is less likely than this, or a label could not outweigh it."""
@@ -69,6 +73,8 @@ class Heads:
     """(anchors, look) in half precision: the labels that need the local term."""
     pushes: Tensor
     """(anchors, channels + taught heads)."""
+    sensitivity: Tensor
+    """(channels,): added to each class's logit."""
 
     @classmethod
     def untaught(cls, first: Tensor, first_channel: Tensor, channels: int) -> Heads:
@@ -85,6 +91,7 @@ class Heads:
             taught_turn=no_heads,
             anchors=nothing,
             pushes=torch.empty(0, channels),
+            sensitivity=torch.zeros(channels),
         )
 
     @property
@@ -106,7 +113,14 @@ class Heads:
         if len(self.whitening):
             parts += [self.centre, self.whitening, self.taught_parent, self.taught_turn]
             parts += [self.anchors, self.pushes]
+        if self.sensitivity.any():
+            parts.append(self.sensitivity)
         return [part.numpy() for part in parts]
+
+    def as_sensitive_as(self, earlier: Heads) -> Heads:
+        """Classes that have been added since are left as they were fitted."""
+        added = self.channels - earlier.channels
+        return replace(self, sensitivity=F.pad(earlier.sensitivity, (0, added)))
 
     def without_taught(self, channel: int) -> Heads:
         """Less the taught heads of that channel, so that their nuclei go to whatever is next."""
@@ -181,9 +195,19 @@ class Heads:
         for parent in dict.fromkeys(self.taught_parent.tolist()):
             own = self.taught_parent == parent
             logits = in_turns(claims[:, own], self.taught_turn[own])
-            logits[:, 1:] += local_claims[:, own]
+            logits[:, 1:] += local_claims[:, own] + self.sensitivity[self.taught_channel[own]]
             divisions.append(_Claims(parent, self.taught_channel[own], logits.softmax(1)))
-        return (base + correction + local_correction).softmax(1), divisions
+        return self._sensitised((base + correction + local_correction).softmax(1)), divisions
+
+    def _sensitised(self, base: Tensor) -> Tensor:
+        """The classes share out what the background leaves, so no nucleus is gained or lost."""
+        if not self.sensitivity.any():
+            return base
+        odds = base * self.sensitivity.exp()
+        odds[:, BACKGROUND] = 0
+        result = F.normalize(odds, p=1, eps=1e-30) * (1 - base[:, BACKGROUND, None])
+        result[:, BACKGROUND] = base[:, BACKGROUND]
+        return result
 
     def _by_channel(self, values: Tensor, channel: Tensor) -> Tensor:
         return values @ F.one_hot(channel, self.channels).float()

@@ -71,6 +71,12 @@ class Model:
         return [self.channels[c].name for c in self.heads.first_channel.unique()[FIRST_CLASS:]]
 
     @property
+    def sensitivity(self) -> dict[str, float]:
+        """Of each class: 0 as it was fitted, and more if it is to be called more readily."""
+        values = self.heads.sensitivity[FIRST_CLASS:].tolist()
+        return dict(zip(self.class_names, values, strict=True))
+
+    @property
     def tree(self) -> ClassTree:
         """The kinship among `channels`."""
         return tree_of(self.channels)

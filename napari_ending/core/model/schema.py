@@ -3,16 +3,16 @@
 Files and projects both store this. A field reaches the disk only if it is named here.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import shapely
 import torch
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from napari_ending.core.model.class_masks import ClassMask, MaskRecord
-from napari_ending.core.model.heads import Heads
+from napari_ending.core.model.heads import MOST_SENSITIVITY, Heads
 from napari_ending.core.model.memory import CompleteRegion, Memory
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.model.reference import Reference
@@ -55,6 +55,8 @@ class Header(BaseModel):
     lineage: tuple[Step, ...]
     regions: tuple[StoredRegion, ...] = ()
     class_masks: tuple[MaskRecord, ...] = ()
+    sensitivity: tuple[Annotated[float, Field(ge=-MOST_SENSITIVITY, le=MOST_SENSITIVITY)], ...] = ()
+    """Of each class. Empty stands for none at all."""
 
     @classmethod
     def of(cls, model: Model) -> Header:
@@ -74,6 +76,7 @@ class Header(BaseModel):
             lineage=model.lineage,
             regions=regions,
             class_masks=tuple(mask.record for mask in model.class_masks),
+            sensitivity=tuple(model.sensitivity.values()),
         )
 
 
@@ -109,8 +112,10 @@ def assemble_model(header: Header, network: Network, tensors: Tensors) -> Model:
     def arrays(section: str, names: tuple[str, ...]) -> dict[str, Any]:
         return {name: tensors[f"{section}.{name}"].numpy() for name in names}
 
-    heads = Heads(**{name: tensors[f"heads.{name}"] for name in _HEADS})
-    if heads.channels != FIRST_CLASS + len(header.classes):
+    of_classes = header.sensitivity or (0.0,) * len(header.classes)
+    sensitivity = torch.tensor((0.0,) * FIRST_CLASS + of_classes)
+    heads = Heads(**{name: tensors[f"heads.{name}"] for name in _HEADS}, sensitivity=sensitivity)
+    if not heads.channels == len(sensitivity) == FIRST_CLASS + len(header.classes):
         raise ValueError("its heads do not match its classes")
     if any(record.channel >= heads.channels for record in header.class_masks):
         raise ValueError("it has a mask head for a class that it lacks")

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from psygnal import Signal
 
+from napari_ending.core.model.class_edits import set_sensitivity
 from napari_ending.core.model.file import load_model
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.project.project import Project
+from napari_ending.core.project.versions import Status
 from napari_ending.plugin.state.open_project import OpenProject
 
 
@@ -20,6 +22,8 @@ class History:
 
     def __init__(self, opened: OpenProject) -> None:
         self._opened = opened
+        self._slid: tuple[Project, int] | None = None
+        """The version that the last move of a slider made."""
 
     def keep(self) -> None:
         versions = self._opened.project.versions
@@ -46,6 +50,24 @@ class History:
     def retire_class(self, old: NucleusClass, into: NucleusClass | None = None) -> None:
         with self._editing() as project:
             project.retire_class(old, into)
+
+    def set_sensitivity(self, name: str, value: float) -> None:
+        """Each move of a slider replaces the last one's version, while that is a draft."""
+        self._opened.jobs.require_free()
+        project, versions = self._opened.project, self._opened.project.versions
+        last, wanted = versions.current, project.model.sensitivity | {name: value}
+        is_replacing = self._slid == (project, last.number) and versions.is_draft(last.number)
+        parent = last.parent if is_replacing and last.parent else last.number
+        earlier = versions.model(parent)
+        changes = {n: v for n, v in wanted.items() if v != earlier.sensitivity[n] or n == name}
+        model = set_sensitivity(earlier, changes)
+        with project.transaction():
+            versions.keep(parent)
+            new = versions.add(model, parent, Status.UNREVIEWED, last.redirects, last.labels_digest)
+            if is_replacing:
+                versions.drop_draft(last.number)
+        self._slid = project, new.number
+        self._opened.model_changed.emit()
 
     @contextmanager
     def _editing(self) -> Iterator[Project]:

@@ -26,7 +26,11 @@ from napari_ending.core.runtime.progress import Progress, silent
 
 
 def fit_heads(model: Model, progress: Progress = silent, settings: Settings = DEFAULTS) -> Heads:
-    """Heads for the classes and the memory of `model`. Only its base heads are kept."""
+    """Heads for the classes and memory of `model`. Only its base heads and sensitivity are kept."""
+    return _fitted(model, progress, settings).as_sensitive_as(model.heads)
+
+
+def _fitted(model: Model, progress: Progress, settings: Settings) -> Heads:
     memory = model.memory
     heads = Heads.untaught(model.heads.first, model.heads.first_channel, len(model.channels))
     if not memory.is_label.any():
