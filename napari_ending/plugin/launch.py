@@ -20,9 +20,11 @@ def open_demo() -> Callable[[], None]:
     import napari
 
     from napari_ending.plugin.demo import start_demo
+    from napari_ending.plugin.widgets.window_layout import hide_layer_docks
 
     viewer = napari.Viewer(title="napari-ending demo")
     _, widget = viewer.window.add_plugin_dock_widget("napari-ending", "Teach a nucleus class")
+    hide_layer_docks(widget.window())
     widget.window().showMaximized()
     start_demo(widget)
     return napari.run

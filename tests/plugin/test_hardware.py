@@ -14,7 +14,7 @@ def _old_driver(monkeypatch):
 
 def test_an_old_driver_and_a_dense_screen(_old_driver, user, tile, monkeypatch):
     status = user.widget.learning.status
-    assert status.text().endswith("running on the CPU (GPU not used)")
+    assert status.text().endswith("on the CPU (GPU not used)")
     assert user.notice == "Update NVIDIA's driver." and "Update NVIDIA" in status.toolTip()
 
     user.open(tile)

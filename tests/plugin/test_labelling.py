@@ -46,7 +46,7 @@ def test_clicks_keys_undo_and_the_tally(user, tile, patch_nuclei):
     marks = user.viewer.layers["Your labels"]
     dot = marks.data_to_world(np.argwhere(marks.data[..., 3]).mean(0))
     assert user.widget.canvas.image_view.to_image(dot) == pytest.approx(first, abs=1)
-    assert user.widget.classes.list.topLevelItem(2).text(2) == "1 label"
+    assert user.widget.classes.list.topLevelItem(2).text(2) == "1"
 
     user.key(Qt.Key.Key_0)
     user.click(*first)
@@ -169,11 +169,11 @@ def test_a_class_clicked_on_an_old_one_is_offered_and_learnt_as_its_subtype(
     monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: ("fibroblast", True))
     user.trigger(panel.menu_for(user.project.classes[2]), "Add a subtype")
     rows = [panel.list.topLevelItem(row) for row in range(1, 5)]
-    assert [(row.text(0).strip(), row.text(1)) for row in rows] == [
-        ("inflammatory", "key 2"),
-        ("└ lymphocyte", "key 4"),
-        ("stromal", "key 3"),
-        ("└ fibroblast (to learn)", "key 5"),
+    assert [(row.text(0).strip(), row.text(1), row.text(4)) for row in rows] == [
+        ("inflammatory", "2", ""),
+        ("└ lymphocyte", "4", ""),
+        ("stromal", "3", ""),
+        ("└ fibroblast", "5", "to learn"),
     ]
     user.trigger(panel.menu_for(user.project.classes[1]), "Remove")
     assert "has subtypes" in user.notice

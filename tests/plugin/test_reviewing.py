@@ -12,10 +12,10 @@ from tests.helpers import read_csv
 
 def test_from_a_cell_of_the_table_to_a_label(teacher):
     user, table, gallery = teacher, teacher.widget.changes.table, teacher.widget.gallery
-    rows, columns = user.app.reviewing.transitions.axes()
-    cell = table.item(
-        rows.index(UNSEEN), columns.index(user.project.model.channel_of("lymphocyte"))
-    )
+    taken = (UNSEEN, user.project.model.channel_of("lymphocyte"))
+    assert user.widget.changes.cells[0] == taken
+    assert [table.item(0, column).text() for column in (0, 1)] == ["unclassified", "lymphocyte"]
+    cell = table.item(0, 2)
     user.click_item(table, table.visualItemRect(cell))
     questions, grid = user.app.gallery.questions, gallery.grid
     assert gallery.isVisible() and len(questions) == int(cell.text()) > 20
@@ -36,6 +36,10 @@ def test_from_a_cell_of_the_table_to_a_label(teacher):
     assert user.project.versions.current.number == 3
     assert not gallery.isVisible()
 
+    assert user.inked("New classes") > 0, "a second step leaves the class new"
+    user.trigger(user.widget.classes.menu_for(user.project.classes[2]), "Count it as an old")
+    assert user.inked("New classes") == 0
+
 
 def test_changes_only_the_heat_map_and_side_by_side(teacher):
     user, camera = teacher, teacher.viewer.scene.camera
@@ -44,6 +48,9 @@ def test_changes_only_the_heat_map_and_side_by_side(teacher):
     zoom, camera.zoom = camera.zoom, 0.2
     user.settle()
     assert (user.viewer.layers["New classes"].data[..., 0] == 255).all()
+    legend = user.widget.canvas.corners.legend
+    per_mm2 = user.app.reviewing.transitions.counts[UNSEEN].sum() / (0.16 * 0.128)
+    assert legend.isVisible() and per_mm2 / 3 < legend.greatest < per_mm2 * 3
     camera.zoom = zoom
     user.key(Qt.Key.Key_C)
 

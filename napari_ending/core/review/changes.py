@@ -73,6 +73,11 @@ class Changes(Columns):
             earlier_confidence=was.confidence,
         )
 
+    def calls(self, before: bool) -> Calls:
+        if before:
+            return Calls(self.before, self.earlier_confidence)
+        return Calls(self.after, self.confidence)
+
     def centres(self, before: bool) -> Floats:
         return self.earlier_xy if before else self.xy
 

@@ -88,6 +88,11 @@ class Transitions:
         rows, columns = self.counts.sum(1), self.counts.sum(0)
         return [c for c in order if rows[c]], [c for c in order if columns[c]]
 
+    def cells(self) -> list[tuple[int, int]]:
+        """Each (before, after) that has nuclei: the changes first, and the largest first."""
+        cells = [(before, after) for before, after in np.argwhere(self.counts).tolist()]
+        return sorted(cells, key=lambda cell: (cell[0] == cell[1], -self.counts[cell]))
+
     def by_name(self) -> dict[str, dict[str, int]]:
         name, (rows, columns) = self.comparison.name, self.axes()
         return {name(b): {name(a): int(self.counts[b, a]) for a in columns} for b in rows}

@@ -1,35 +1,32 @@
-"""Keeps the viewer in step with the state, and turns clicks on it into labels."""
+"""Keeps the viewer's layers in step with the state."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from napari import Viewer
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QMainWindow
 
 from napari_ending.core.nuclei.classes import RESERVED
 from napari_ending.core.nuclei.regions import Region
-from napari_ending.core.runtime.errors import EndingError
 from napari_ending.plugin.canvas.adoption import Adoption
+from napari_ending.plugin.canvas.corners import Corners
 from napari_ending.plugin.canvas.image_view import ImageView, is_in_um
 from napari_ending.plugin.canvas.marks import MOST_SHOWN, Marks
-from napari_ending.plugin.canvas.overlays import Overlays
-from napari_ending.plugin.canvas.painting import Frame
+from napari_ending.plugin.canvas.mouse import Mouse
+from napari_ending.plugin.canvas.overlays import Overlays, Style
+from napari_ending.plugin.canvas.painting import HEAT_SCALE, Frame
 from napari_ending.plugin.canvas.region_layer import RegionLayer
 from napari_ending.plugin.canvas.second_view import SecondView
 from napari_ending.plugin.file_io import EXPORT_KEY
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.state.comparing import Mode
-from napari_ending.plugin.state.pen import Tool
 
 _SETTLE_MS = 80
 _FEW_TILES = 30
 _FLOOD_MS = 300
 _FOLLOW_MS = 150
 """The gallery shows its next picture first, and quick answers leave the canvas be."""
-_DRAG_PX = 4
-_LEFT_BUTTON, _RIGHT_BUTTON = 1, 2
 _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
 
 
@@ -46,6 +43,10 @@ class Canvas:
         self.marks = Marks(self.image_view)
         self.regions = RegionLayer(self.image_view, self._save_regions)
         self.adoption = Adoption(viewer, app)
+        self.corners = Corners(app, self.image_view)
+        self._mouse = Mouse(
+            app, self.image_view, self.marks, self.corners, lambda: self._steps is not None
+        )
         self.second: SecondView | None = None
         self._pictures = [*self.overlays.layers, self.marks.layer]
         self._steps: Iterator[bool] | None = None
@@ -66,6 +67,8 @@ class Canvas:
         app.comparing.modes_changed.connect(self._draw_soon)
         app.opened.labels_changed.connect(self._redraw_labels)
         app.display.changed.connect(self._redraw)
+        app.display.peeked.connect(self._peek)
+        app.previews.arrived.connect(self.corners.refresh)
         app.gallery.moved.connect(self._follow_gallery)
         self._view_events = [
             viewer.scene.camera.events,
@@ -77,7 +80,6 @@ class Canvas:
         for events in self._view_events:
             events.connect(self._view_moved)
         viewer.layers.events.connect(self._layer_changed)
-        viewer.mouse_drag_callbacks.append(self._on_press)
 
     @property
     def idle(self) -> bool:
@@ -97,7 +99,14 @@ class Canvas:
         for events in self._view_events:
             events.disconnect(self._view_moved)
         self._viewer.layers.events.disconnect(self._layer_changed)
-        self._viewer.mouse_drag_callbacks.remove(self._on_press)
+        self._mouse.detach()
+
+    def close(self) -> None:
+        """Leave the canvas as it was before the plugin came."""
+        self.clear()
+        self.image_view.show(None, self.adoption.layer_of(self._app.image_list.entry))
+        self.image_view.restore_scale_bar()
+        self.corners.close()
 
     def clear(self) -> None:
         """Take away every layer but the image."""
@@ -106,48 +115,6 @@ class Canvas:
             picture.clear()
         self.regions.clear()
         self.image_view.caption("")
-
-    def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
-        """A press and release in one place is a click. A drag is left to napari, which pans."""
-        active = self._viewer.layers.selection.active
-        if self._steps or event.modifiers or (active is not None and active.mode != "pan_zoom"):
-            return
-        if self._app.gallery.is_blind:  # Labels are hidden, so none may be made unseen.
-            return
-        slide, has_pen = self.image_view.slide, self._app.pen.tool != Tool.CLICK
-        if has_pen and event.button == _LEFT_BUTTON and self.image_view.is_facing:
-            yield from self._follow_pen(event)
-            return
-        start, position, button = np.array(event.pos), event.position, event.button
-        yield
-        while event.type == "mouse_move":
-            if np.hypot(*(event.pos - start)) > _DRAG_PX:
-                return
-            yield
-        if slide and slide is self.image_view.slide and not self._steps:
-            with self._app.opened.notices.reporting():
-                if not self.image_view.is_facing:
-                    raise EndingError("To label, return to napari's 2D view of the image.")
-                x, y = self.image_view.to_image(position).tolist()
-                self._app.labelling.click(x, y, erase=button == _RIGHT_BUTTON)
-
-    def _follow_pen(self, event: Any) -> Iterator[None]:
-        if not (ready := self._app.image_list.ready):
-            return
-        camera, stroke = self._viewer.scene.camera, [event.position]
-        camera.mouse_pan = False
-        try:
-            yield
-            while event.type == "mouse_move" and self._app.image_list.ready == ready:
-                stroke.append(event.position)
-                self.marks.follow(self.image_view.to_image(stroke))
-                yield
-        finally:
-            camera.mouse_pan = True
-        if self._app.image_list.ready == ready:
-            with self._app.opened.notices.reporting():
-                self._app.pen.stroke(self.image_view.to_image(stroke))
-        self._show_labels()
 
     def _look_at(self, x: float, y: float) -> None:
         self._spot = x, y
@@ -158,6 +125,8 @@ class Canvas:
         self.regions.clear()
         for picture in self._pictures:
             picture.blank()
+        if entry := self._app.image_list.entry:
+            self._app.previews.want([entry])
         self._steps, self._spot = self._change_layers(), None
         self._draw()
 
@@ -201,13 +170,12 @@ class Canvas:
         app, entry, frame = self._app, self._app.image_list.entry, self.image_view.frame()
         if not (entry and frame and self._is_set):
             return
-        project, display, question = app.opened.project, app.display, app.gallery.current
-        labels = (
-            [] if display.is_bare else project.labels.within(entry.id, frame.bounds, MOST_SHOWN)
-        )
-        shown = [c for c in (*RESERVED, *project.classes) if c.name not in display.hidden]
-        is_here = question and question.image == entry.id and not display.is_peeking
-        self.marks.draw(frame, labels, shown, question.spot if question and is_here else None)
+        project, question = app.opened.project, app.gallery.current
+        labels = project.labels.within(entry.id, frame.bounds, MOST_SHOWN)
+        hidden = app.display.hidden - {app.labelling.active}  # A click must always leave a mark.
+        shown = [c for c in (*RESERVED, *project.classes) if c.name not in hidden]
+        spot = question.spot if question and question.image == entry.id else None
+        self.marks.draw(frame, [] if app.gallery.is_blind else labels, shown, spot)
 
     def _follow_gallery(self) -> None:
         self._following.start(_FOLLOW_MS)
@@ -269,6 +237,7 @@ class Canvas:
             self.marks.frame = None
             for picture in self._pictures:
                 picture.blank()
+            self.corners.refresh()
             return
         if self._placement != self.image_view.placement:
             self._follow_image()
@@ -276,20 +245,29 @@ class Canvas:
         if frame != self.marks.frame:
             self._show_labels()
         self._draw_overlays(frame)
+        self.corners.refresh()
 
     def _draw_overlays(self, frame: Frame) -> None:
-        comparing = self._app.comparing
+        app, comparing = self._app, self._app.comparing
         changed_only = Mode.CHANGED_ONLY in comparing.modes
         self._show_second(Mode.SIDE_BY_SIDE in comparing.modes)
-        main_shows_before = Mode.BEFORE in comparing.modes and not self.second
-        views = [(self.image_view, self.overlays, main_shows_before)]
+        views = [(self.image_view, self.overlays, comparing.shows_before)]
         if self.second:
             views.append((self.second.image_view, self.second.overlays, True))
         for image_view, overlays, before in views:
             frame = image_view.frame() or frame
-            tiles = [] if self._app.display.is_bare else self._app.visible.within(frame.bounds)
-            overlays.draw(frame, tiles, comparing.comparison, before, changed_only)
+            tiles = [] if app.gallery.is_blind else app.visible.within(frame.bounds)
+            style = Style(before, changed_only, app.display.hidden, app.display.is_filled)
+            overlays.draw(frame, tiles, comparing.comparison, style)
             image_view.caption(self._caption(before, changed_only))
+        if hottest := self.overlays.hottest_per_mm2:
+            self.corners.legend.show_scale("Changed nuclei per mm²", HEAT_SCALE, hottest)
+        else:
+            self.corners.legend.hide()
+
+    def _peek(self, is_peeking: bool) -> None:
+        for image_view in filter(None, (self.image_view, self.second and self.second.image_view)):
+            image_view.veil(is_peeking)
 
     def _caption(self, before: bool, changed_only: bool) -> str:
         comparing = self._app.comparing

@@ -19,8 +19,10 @@ OURS_KEY = "napari-ending layer"
 
 _SPARE = 0.12
 """The share of the view that is drawn beyond each edge, ready for a pan."""
-_CLOSE_UP_UM = 0.25
-"""To a pixel of the screen: 40x."""
+_UM_AT_1X = 10
+"""To a logical pixel of the screen, so that 40x shows a 40x scan pixel for pixel."""
+_HIGH_POWER = 40
+_CAPTION = {"visible": True, "box": True, "font_size": 12, "position": "top_left"}
 
 
 def is_in_um(layer: Layer | None) -> bool:
@@ -36,6 +38,10 @@ class ImageView:
         self.image: Image | None = None
         self._found_surface: Any = None
         viewer.layers.events.removing.connect(self._claim_graphics)
+        self._had_scale_bar = viewer.canvas.overlays.scale_bar.visible
+        self._users_text: dict[str, Any] = {}
+        """The text overlay's settings, while a caption of ours has taken it over."""
+        self._veiled: list[Layer] = []
 
     def show(self, slide: Slide | None, borrowed: Image | None = None) -> None:
         """`borrowed` is the user's own layer of this slide. It is hidden, never removed."""
@@ -73,15 +79,26 @@ class ImageView:
             camera.center, camera.zoom = centre, zoom
 
     def caption(self, text: str) -> None:
-        self.viewer.canvas.overlays.text.update(
-            {
-                "text": text,
-                "visible": bool(text),
-                "box": True,
-                "font_size": 12,
-                "position": "top_left",
-            }
-        )
+        overlay = self.viewer.canvas.overlays.text
+        if text:
+            ours = {"text": text, **_CAPTION}
+            self._users_text = self._users_text or {key: getattr(overlay, key) for key in ours}
+            overlay.update(ours)
+        else:
+            overlay.update(self._users_text)
+            self._users_text = {}
+
+    def veil(self, is_veiled: bool) -> None:
+        """Hide all that we draw over the image, or bring back what that hid."""
+        for layer in self._veiled:
+            layer.visible = True
+        ours = [n for n in self.viewer.layers if OURS_KEY in n.metadata and n is not self.image]
+        self._veiled = [layer for layer in ours if is_veiled and layer.visible]
+        for layer in self._veiled:
+            layer.visible = False
+
+    def restore_scale_bar(self) -> None:
+        self.viewer.canvas.overlays.scale_bar.visible = self._had_scale_bar
 
     def holds(self, layer: Layer | None) -> TypeGuard[Layer]:
         return any(layer is other for other in self.viewer.layers)
@@ -100,11 +117,11 @@ class ImageView:
 
         Unless that is this canvas's own, the next paint may crash the process.
         """
-        if self._surface:
-            self._surface.makeCurrent()
+        if self.surface:
+            self.surface.makeCurrent()
 
     @property
-    def _surface(self) -> Any:
+    def surface(self) -> Any:
         """The Qt widget that the viewer draws on, for as long as there is one."""
         if self._found_surface is None:
             for window in QApplication.topLevelWidgets():
@@ -159,16 +176,20 @@ class ImageView:
         inverse = np.linalg.inv(self.to_scene)
         return (np.asarray(world)[..., -2:] @ inverse[:2, :2].T + inverse[:2, 2])[..., ::-1]
 
+    def corners(self, spare: float = 0) -> np.ndarray:
+        """(4, 2): of the view, as x and y in the image."""
+        camera = self.viewer.scene.camera
+        half = np.array(self.viewer.canvas.size) / camera.zoom * (0.5 + spare)
+        seen = camera.center[-2:] + half * [(-1, -1), (-1, 1), (1, -1), (1, 1)]
+        return self.to_image(seen[:, self.axes])
+
     def frame(self) -> Frame | None:
         """What the camera sees of the image, at the screen's resolution."""
         if not (self.slide and self.slide.pixel_size and self.is_facing):
             return None
-        camera = self.viewer.scene.camera
-        half = np.array(self.viewer.canvas.size) / camera.zoom * (0.5 + _SPARE)
-        seen = camera.center[-2:] + half * [(-1, -1), (-1, 1), (1, -1), (1, 1)]
-        corners = self.to_image(seen[:, self.axes])
+        camera, corners = self.viewer.scene.camera, self.corners(_SPARE)
         low, high = (np.clip(end, 0, self.slide.size) for end in (corners.min(0), corners.max(0)))
-        density = self._surface.devicePixelRatioF() if self._surface else 1.0
+        density = self.surface.devicePixelRatioF() if self.surface else 1.0
         step = 1 / (camera.zoom * self._world_per_pixel * density)
         width, height = np.maximum((high - low) / step, 1).astype(int).tolist()
         return Frame(float(low[0]), float(low[1]), step, width, height, self.slide.mpp, density)
@@ -177,16 +198,26 @@ class ImageView:
         if self.slide:
             width, height = self.slide.size
             extent = np.take((height, width), self.axes)
-            self._aim(width / 2, height / 2, 0.97 * min(self.viewer.canvas.size / extent))
+            self.pan_to(width / 2, height / 2)
+            zoom = 0.97 * min(self.viewer.canvas.size / extent)
+            self.viewer.scene.camera.zoom = zoom / self._world_per_pixel
 
     def close_up(self, x: float, y: float) -> None:
         if self.slide:
-            self._aim(x, y, self.slide.mpp / _CLOSE_UP_UM)
+            self.pan_to(x, y)
+            self.magnify(_HIGH_POWER)
 
-    def _aim(self, x: float, y: float, magnification: float) -> None:
-        camera = self.viewer.scene.camera
-        camera.center = (0, *(self.to_scene @ (y, x, 1))[self.axes])
-        camera.zoom = magnification / self._world_per_pixel
+    @property
+    def magnification(self) -> float:
+        """As a microscope's objective gives it."""
+        assert self.slide
+        return self.viewer.scene.camera.zoom * self._world_per_pixel * _UM_AT_1X / self.slide.mpp
+
+    def magnify(self, power: float) -> None:
+        self.viewer.scene.camera.zoom *= power / self.magnification
+
+    def pan_to(self, x: float, y: float) -> None:
+        self.viewer.scene.camera.center = (0, *(self.to_scene @ (y, x, 1))[self.axes])
 
     @property
     def _world_per_pixel(self) -> float:

@@ -69,6 +69,10 @@ class Marks:
             self.layer.restore()
             self.layer.show(self.frame, picture)
 
+    def end_stroke(self) -> None:
+        if self.frame:
+            self.layer.show(self.frame, self._picture)
+
 
 def _mark(picture: Pixels, frame: Frame, spot: Spot) -> None:
     """The gallery's corner marks, which stay large enough to find at low power."""

@@ -1,11 +1,12 @@
 """The two overlays, old classes and new, of one viewer."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_ending.core.images.level import Pixels
-from napari_ending.core.nuclei.channels import BACKGROUND
+from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS
 from napari_ending.core.review.changes import Changes, Comparison
 from napari_ending.plugin.canvas import painting
 from napari_ending.plugin.canvas.image_view import ImageView
@@ -13,6 +14,20 @@ from napari_ending.plugin.canvas.painting import Frame
 from napari_ending.plugin.canvas.picture_layer import PictureLayer
 
 _NAMES = ("Old classes", "New classes")
+_MOST_DOTS = 60_000
+_RARE_SHARE = 0.05
+"""A class with no more of the nuclei in view than this is drawn so that it stands out."""
+_MOST_RINGS = 300
+_RINGS_FROM_UM = 0.4
+
+
+class Style(NamedTuple):
+    """Which nuclei an overlay shows, and how."""
+
+    before: bool
+    changed_only: bool
+    hidden: Collection[str]
+    is_filled: bool
 
 
 class Overlays:
@@ -20,46 +35,59 @@ class Overlays:
 
     def __init__(self, image_view: ImageView, metadata: dict[str, Any]) -> None:
         self.layers = [PictureLayer(image_view, name, metadata) for name in _NAMES]
+        self.hottest_per_mm2: float | None = None
+        """While a heat map shows, the density that its brightest colour stands for."""
 
     def draw(
-        self,
-        frame: Frame,
-        tiles: list[Changes],
-        comparison: Comparison,
-        before: bool,
-        changed_only: bool,
+        self, frame: Frame, tiles: list[Changes], comparison: Comparison, style: Style
     ) -> None:
-        pictures = _pictures(frame, tiles, comparison, before, changed_only)
+        pictures: list[Pixels | None] = [None, None]
+        self.hottest_per_mm2 = None
+        if tiles and style.changed_only and frame.pixel_um > painting.HEAT_FROM_UM:
+            changed = [tile.xy[_is_shown(tile, comparison, style)] for tile in tiles]
+            pictures[1], self.hottest_per_mm2 = painting.paint_heat(frame, np.concatenate(changed))
+        elif tiles:
+            pictures = paint_nuclei(frame, tiles, comparison, style)
         for layer, picture in zip(self.layers, pictures, strict=True):
             layer.show(frame, picture)
 
 
-def _pictures(
-    frame: Frame, tiles: list[Changes], comparison: Comparison, before: bool, changed_only: bool
-) -> list[Pixels | None]:
-    if not tiles:
-        return [None, None]
-    columns = ((tile.centres(before), tile.before, tile.after) for tile in tiles)
-    xy, was, now = map(np.concatenate, zip(*columns, strict=True))
-    if changed_only and frame.pixel_um > painting.HEAT_FROM_UM:
-        return [None, painting.paint_heat(frame, xy[was != now])]
-    channel = was if before else now
+def _is_shown(found: Changes, comparison: Comparison, style: Style) -> np.ndarray:
+    channel = found.calls(style.before).channel
+    is_visible = np.array([c.name not in style.hidden for c in comparison.channels])[channel]
     # Among changes, a rejected candidate is drawn too: it is what the other model found.
-    shown = was != now if changed_only else channel != BACKGROUND
-    pictures: list[Pixels | None] = []
-    for new in (False, True):
-        rows = np.flatnonzero(shown & (comparison.is_new[channel] == new))
-        if not len(rows):
-            pictures.append(None)
-        elif frame.pixel_um > painting.OUTLINES_UP_TO_UM:
-            pictures.append(
-                painting.paint_dots(frame, xy[rows], channel[rows], comparison.channels)
-            )
+    is_wanted = found.before != found.after if style.changed_only else channel != BACKGROUND
+    return is_visible & is_wanted
+
+
+def paint_nuclei(
+    frame: Frame, tiles: list[Changes], comparison: Comparison, style: Style
+) -> list[Pixels | None]:
+    """A picture of the old classes, and one of the new. Each is None if it would be blank."""
+    xy = np.concatenate([tile.centres(style.before) for tile in tiles])
+    channel = np.concatenate([tile.calls(style.before).channel for tile in tiles])
+    is_shown = np.concatenate([_is_shown(tile, comparison, style) for tile in tiles])
+    has_outlines = frame.pixel_um <= painting.OUTLINES_UP_TO_UM
+    radii = np.concatenate([tile.rays(style.before) for tile in tiles]) if has_outlines else None
+    counts = np.bincount(channel[is_shown], minlength=len(comparison.channels))
+    rare_up_to = _RARE_SHARE * np.count_nonzero(channel != BACKGROUND)
+    thinning = int(counts.sum()) // _MOST_DOTS + 1
+
+    pictures: dict[bool, Pixels] = {}
+    commonest_first = np.argsort(-counts)[: np.count_nonzero(counts)]
+    for value in commonest_first.tolist():
+        rows, rgb = np.flatnonzero(is_shown & (channel == value)), comparison.channels[value].rgb
+        is_rare = value >= FIRST_CLASS and len(rows) <= rare_up_to
+        is_new = bool(comparison.is_new[value])
+        if is_new not in pictures:
+            pictures[is_new] = frame.blank()
+        picture = pictures[is_new]
+        if radii is not None:
+            painting.paint_outlines(picture, frame, xy[rows], radii[rows], rgb, style.is_filled)
+        elif is_rare:
+            painting.paint_dots(picture, frame, xy[rows], rgb, least=3)
         else:
-            radii = np.concatenate([tile.rays(before) for tile in tiles])[rows]
-            pictures.append(
-                painting.paint_outlines(
-                    frame, xy[rows], radii, channel[rows], comparison.channels, new
-                )
-            )
-    return pictures
+            painting.paint_dots(picture, frame, xy[rows[::thinning]], rgb, least=1)
+        if is_rare and len(rows) <= _MOST_RINGS and frame.pixel_um > _RINGS_FROM_UM:
+            painting.paint_rings(picture, frame, xy[rows], rgb)
+    return [pictures.get(False), pictures.get(True)]

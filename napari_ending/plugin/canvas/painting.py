@@ -4,7 +4,6 @@ Only what is on screen is drawn, at the screen's resolution, so a slide with a m
 costs no more than a tile, and outlines stay crisp at any zoom.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -13,13 +12,18 @@ from numpy.typing import NDArray
 
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.nuclei import outlines
-from napari_ending.core.nuclei.classes import NucleusClass
 
 OUTLINES_UP_TO_UM = 1.1
 """With screen pixels larger than this, a nucleus is a dot."""
 HEAT_FROM_UM = 2.5
 
-_MAX_DOTS = 60_000
+Colour = tuple[int, ...]
+
+_LINES = ((0, np.inf), (0.7, 0.35), (1.4, 0.15))
+"""An outline's lines: how many pixels outside the edge, and up to what size of screen pixel."""
+_FILL_OPACITY = 120
+_RING_UM, _LEAST_RING_PX = 9, 6
+_BLACK, _WHITE = (0, 0, 0, 255), (255, 255, 255, 255)
 _HEAT_CELL_PX = 8
 _BITS = 3
 
@@ -61,51 +65,76 @@ class Frame(NamedTuple):
 
 
 def paint_outlines(
+    picture: Pixels,
     frame: Frame,
     xy: outlines.Floats,
     radii: outlines.Floats,
-    channel: NDArray[np.uint8],
-    classes: Sequence[NucleusClass],
-    bold: bool,
-) -> Pixels:
-    picture, (local, seen) = frame.blank(), frame.place(xy)
-    close = frame.pixel_um < 0.22
-    polygons = outlines.vertices(local[seen] - 0.5, radii[seen].astype(np.float32) / frame.step)
-    fixed = (polygons[:, :: 1 if frame.pixel_um < 0.5 else 2] * 2**_BITS).astype(np.int32)
-    for value in np.unique(channel[seen]).tolist():
-        own, rgb = list(fixed[channel[seen] == value]), classes[value].rgb
-        if bold and not close:  # A tint sets a new class apart, but close up it hides chromatin.
-            cv2.fillPoly(picture, own, (*rgb, 90), shift=_BITS)
-        # Smoothing would leave a line one pixel wide too dim to read its colour.
-        width, style = (2, cv2.LINE_AA) if close else (1, cv2.LINE_8)
-        cv2.polylines(picture, own, True, (*rgb, 255), frame.pixels(width), style, _BITS)
-    return picture
+    rgb: Colour,
+    is_filled: bool,
+) -> None:
+    local, seen = frame.place(xy)
+    centres, rays = local[seen] - 0.5, radii[seen].astype(np.float32) / frame.step
+
+    def polygons(grown_px: float) -> list[NDArray[np.int32]]:
+        points = outlines.vertices(centres, rays + grown_px * frame.density)
+        return list((points[:, :: 1 if frame.pixel_um < 0.5 else 2] * 2**_BITS).astype(np.int32))
+
+    if is_filled:
+        for polygon in polygons(0):  # In one call, they would cancel out where they overlap.
+            cv2.fillPoly(picture, [polygon], (*rgb, _FILL_OPACITY), shift=_BITS)
+    # A line thickens outwards, so that it covers no chromatin.
+    lines = [(grown_px, (*rgb, 255)) for grown_px, up_to_um in _LINES if frame.pixel_um <= up_to_um]
+    if is_dark(rgb):  # Alone, it would be lost against the nucleus.
+        lines.insert(0, (lines[-1][0] + 1, _WHITE))
+    for grown_px, ink in lines:
+        cv2.polylines(picture, polygons(grown_px), True, ink, frame.pixels(1), cv2.LINE_8, _BITS)
 
 
-def paint_dots(
-    frame: Frame, xy: outlines.Floats, channel: NDArray[np.uint8], classes: Sequence[NucleusClass]
-) -> Pixels:
-    thinning = slice(None, None, len(xy) // _MAX_DOTS + 1)
-    picture, (local, seen) = frame.blank(), frame.place(xy[thinning])
-    colours = np.array([(*c.rgb, 255) for c in classes], np.uint8).view(np.uint32)[:, 0]
+def paint_dots(picture: Pixels, frame: Frame, xy: outlines.Floats, rgb: Colour, least: int) -> None:
+    """`least` is the smallest size of a dot, in logical pixels."""
+    local, seen = frame.place(xy)
     x, y = local[seen].astype(int).T
-    pixels, ink = picture.view(np.uint32)[..., 0], colours[channel[thinning][seen]]
-    size = frame.pixels(int(np.clip(5 / frame.pixel_um, 1, 4)))
+    pixels, ink = picture.view(np.uint32)[..., 0], np.array([*rgb, 255], np.uint8).view(np.uint32)
+    size = frame.pixels(int(np.clip(5 / frame.pixel_um, least, 4)))
     for down, across in np.ndindex(size, size):
         rows = (y + down - size // 2).clip(0, frame.height - 1)
         pixels[rows, (x + across - size // 2).clip(0, frame.width - 1)] = ink
-    return picture
 
 
-def paint_heat(frame: Frame, xy: outlines.Floats) -> Pixels:
-    """Where the points cluster, from transparent through red to yellow."""
+def paint_rings(picture: Pixels, frame: Frame, xy: outlines.Floats, rgb: Colour) -> None:
+    """Round each nucleus, at a size that catches the eye however far out the view is."""
+    local, seen = frame.place(xy)
+    radius = frame.pixels(max(_RING_UM / frame.pixel_um, _LEAST_RING_PX))
+    for ink, width in ((_WHITE if is_dark(rgb) else _BLACK, 4), ((*rgb, 255), 2)):
+        for centre in local[seen].astype(int).tolist():
+            cv2.circle(picture, centre, radius, ink, frame.pixels(width))
+
+
+def paint_heat(frame: Frame, xy: outlines.Floats) -> tuple[Pixels, float]:
+    """Where the points cluster, and their greatest density, in points to a square millimetre."""
     local, seen = frame.place(xy)
     cell = frame.pixels(_HEAT_CELL_PX)
     rows, columns = (side // cell + 1 for side in (frame.height, frame.width))
     x, y = (local[seen] / cell).astype(int).T
     counts = np.bincount(y * columns + x, minlength=rows * columns).reshape(rows, columns)
     density = cv2.GaussianBlur(counts.astype(np.float32), (0, 0), 1.2)
-    level = (255 * np.sqrt(density / max(density.max(), 1e-6))).astype(np.uint8)
-    heat = np.dstack([np.full_like(level, 255), level, np.zeros_like(level), level * 0.6])
-    large = cv2.resize(heat.astype(np.uint8), None, fx=cell, fy=cell)
-    return np.asarray(large[: frame.height, : frame.width], np.uint8)
+    heat = heat_colours(density / max(density.max(), 1e-6))
+    large = cv2.resize(heat, None, fx=cell, fy=cell)
+    cell_mm2 = (cell * frame.step * frame.mpp / 1000) ** 2
+    picture = np.asarray(large[: frame.height, : frame.width], np.uint8)
+    return picture, float(density.max()) / cell_mm2
+
+
+def heat_colours(shares: NDArray[np.floating]) -> Pixels:
+    """RGBA for values from 0 to 1: transparent, through red, to yellow."""
+    level = 255 * np.sqrt(shares)
+    planes = [np.full_like(level, 255), level, np.zeros_like(level), level * 0.7]
+    return np.stack(planes, -1).astype(np.uint8)
+
+
+def is_dark(rgb: Colour) -> bool:
+    """Whether white shows against it better than black does."""
+    return bool(np.dot(rgb, (0.299, 0.587, 0.114)) < 110)
+
+
+HEAT_SCALE = heat_colours(np.linspace(0, 1, 128))

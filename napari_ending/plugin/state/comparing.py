@@ -36,6 +36,11 @@ class Comparing:
     def has_before(self) -> bool:
         return self.before.number != self.after.number
 
+    @property
+    def shows_before(self) -> bool:
+        """On napari's own canvas. Side by side, that one always shows the current version."""
+        return Mode.BEFORE in self.modes and Mode.SIDE_BY_SIDE not in self.modes
+
     def compare_with(self, number: int) -> None:
         project, versions = self._opened.project, self._opened.project.versions
         self.comparison = Comparison(versions.model(number), project.model, project.new_classes)

@@ -12,21 +12,16 @@ class Display:
     """Which classes are shown, and whether as outlines or filled."""
 
     changed = Signal()
+    peeked = Signal(bool)
+    """The key that hides everything went down, or came up."""
 
     def __init__(self, opened: OpenProject, gallery: Gallery) -> None:
-        self._opened, self._gallery = opened, gallery
+        self._opened = opened
         self.hidden: frozenset[str] = frozenset()
         self.is_filled = False
         self.has_overview = True
-        self.is_peeking = False
-        """While the key that hides everything is held."""
         opened.project_changed.connect(self.show_all)
         gallery.replaced.connect(self._announce)
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether nothing may say what class a nucleus has."""
-        return self.is_peeking or self._gallery.is_blind
 
     def toggle(self, name: str) -> None:
         self._hide(self.hidden ^ {name})
@@ -49,8 +44,7 @@ class Display:
         self._announce()
 
     def peek(self, is_peeking: bool) -> None:
-        self.is_peeking = is_peeking
-        self._announce()
+        self.peeked.emit(is_peeking)
 
     def _hide(self, names: frozenset[str]) -> None:
         self.hidden = names

@@ -51,6 +51,11 @@ class History:
         with self._editing() as project:
             project.retire_class(old, into)
 
+    def mark_old(self, chosen: NucleusClass, is_old: bool) -> None:
+        """Which layer it is drawn in, and which group it is scored in. No call changes."""
+        with self._editing() as project:
+            project.mark_class_old(chosen, is_old)
+
     def set_sensitivity(self, name: str, value: float) -> None:
         """Each move of a slider replaces the last one's version, while that is a draft."""
         self._opened.jobs.require_free()

@@ -1,4 +1,4 @@
-"""Small pictures of whole images, for the overview and the image list."""
+"""Whole images at a glance: a small picture of each, and the verdict on its quality."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,6 +7,9 @@ from psygnal import Signal
 
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Box, Slide
+from napari_ending.core.images.verdict import Verdict
+from napari_ending.core.inference.detector import Detector
+from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, track
@@ -23,12 +26,17 @@ class ImagePreviews:
     arrived = Signal()
 
     def __init__(self, opened: OpenProject) -> None:
-        self._opened, self._lane = opened, opened.jobs.lane()
+        self._opened, self._lane, self._judging = opened, opened.jobs.lane(), opened.jobs.lane()
         self._made: dict[str, Pixels | None] = {}
-        opened.project_changed.connect(self._made.clear)
+        self._verdicts: dict[ImageEntry, Verdict] = {}
+        opened.project_changed.connect(self._forget)
 
     def get(self, entry: ImageEntry) -> Pixels | None:
         return self._made.get(entry.digest)
+
+    def verdict(self, entry: ImageEntry) -> Verdict | None:
+        """On the tissue that had been read when it was last judged."""
+        return self._verdicts.get(entry)
 
     def want(self, entries: Sequence[ImageEntry]) -> None:
         """Make these, in this order, in place of any that are still waiting."""
@@ -42,6 +50,29 @@ class ImagePreviews:
 
         if missing:
             self._lane.stream(work, self._add)
+
+    def judge(self, entries: Sequence[ImageEntry]) -> None:
+        """From the cache alone, so an image that has not been read gets no verdict."""
+        images, model = self._opened.project.images, self._opened.project.model
+
+        def work(detector: Detector, progress: Progress) -> Iterator[tuple[ImageEntry, Verdict]]:
+            for entry in track(entries, "Judging images", progress):
+                with suppress(EndingError):
+                    cached_slide = images.cached_slide(entry)
+                    if read := detector.cached_tiles(cached_slide):
+                        stream = stream_nuclei(
+                            detector, model, cached_slide, tiles=read, redraw=False
+                        )
+                        yield entry, stream.finished().verdict
+
+        def each(result: tuple[ImageEntry, Verdict]) -> None:
+            self._verdicts.update([result])
+            self.arrived.emit()
+
+        self._judging.stream(self._opened.jobs.streaming(work), each)
+
+    def _forget(self) -> None:
+        self._made, self._verdicts = {}, {}
 
     def _add(self, result: tuple[ImageEntry, Pixels | None]) -> None:
         entry, preview = result

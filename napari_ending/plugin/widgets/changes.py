@@ -1,16 +1,16 @@
-"""The Changes tab: ways to see before and after, and the from/to table."""
+"""The Changes tab: ways to see before and after, and the table of what became what."""
 
 from functools import partial
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QComboBox, QHeaderView, QTableWidget, QTableWidgetItem
+from qtpy.QtWidgets import QCheckBox, QComboBox, QHeaderView, QTableWidget, QTableWidgetItem
 
-from napari_ending.core.review.changes import Comparison, Kind
+from napari_ending.core.review.changes import Kind
 from napari_ending.core.review.transitions import Transitions
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.state.comparing import Mode
-from napari_ending.plugin.widgets.parts import Panel, plain_label, plain_tip
+from napari_ending.plugin.widgets.parts import Panel, plain_label, plain_tip, swatch
 
 _TINTS = {
     Kind.REFINED: "#2fb344",
@@ -19,17 +19,15 @@ _TINTS = {
     Kind.GAINED: "#9a7fe0",
     Kind.LOST: "#9a7fe0",
 }
-_WORDS = {
-    Kind.REFINED: "changed subtype",
-    Kind.TAKEN: "went to a new class",
-    Kind.MOVED: "moved between old ones",
-    Kind.GAINED: "gained",
-    Kind.LOST: "lost",
-}
+_TITLES = ("Before", "After", "Nuclei")
+_COUNT = 2
 _VIEWS = {
     Mode.BEFORE: ("Before", "Show the earlier model's classes (F)."),
     Mode.SIDE_BY_SIDE: ("Side by side", "Show both models at once."),
-    Mode.CHANGED_ONLY: ("Changes", "Only the nuclei that changed; zoomed out, a heat map (C)."),
+    Mode.CHANGED_ONLY: (
+        "Only changed",
+        "Only the nuclei that changed; zoomed out, a heat map (C).",
+    ),
 }
 
 
@@ -48,35 +46,44 @@ class ChangesTab(Panel):
         for mode, (text, tip) in _VIEWS.items():
             self.views[mode] = self.button(text, tip, partial(app.comparing.toggle, mode))
             self.views[mode].setCheckable(True)
-        self.row(self.before, *self.views.values())
+        row = self.row(self.before, *self.views.values(), stretch=0)
+        row.setStyleSheet("QPushButton { padding-left: 3px; padding-right: 3px }")
 
-        self.table = QTableWidget()
+        self.table = QTableWidget(0, len(_TITLES))
+        self.table.setHorizontalHeaderLabels(_TITLES)
         self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.table.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
         self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.table.setShowGrid(False)
+        self.table.setWordWrap(False)
         self.table.setStyleSheet(
-            "QHeaderView::section { padding: 0 2px } QTableView::item { padding: 0 }"
+            "QHeaderView::section { padding: 0 4px } QTableView::item { padding: 0 }"
         )
-        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        header = self.table.horizontalHeader()
+        header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        header.setSectionResizeMode(_COUNT, QHeaderView.ResizeMode.ResizeToContents)
+        header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+        self.table.verticalHeader().hide()
         self.table.verticalHeader().setMinimumSectionSize(18)
         self.table.verticalHeader().setDefaultSectionSize(19)
-        self.table.verticalHeader().setMaximumWidth(105)
-        self.table.cellClicked.connect(self._open_cell)
+        self.table.cellClicked.connect(lambda row, _: app.reviewing.show_cell(*self.cells[row]))
         self.summary = plain_label()
-        self.column.addWidget(self.summary)
+        self.this_image = QCheckBox("This image")
+        self.this_image.setToolTip("Count only the image that is on screen.")
+        self.this_image.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.this_image.toggled.connect(app.reviewing.limit_to_open_image)
+        self.row(self.summary, self.this_image, stretch=0)
         self.column.addWidget(self.table, 1)
         self.forgetting = plain_label()
         self.column.addWidget(self.forgetting)
-        self._axes: tuple[list[int], list[int]] = ([], [])
+        self.cells: list[tuple[int, int]] = []
+        """The channels, before and after, of each row."""
 
         app.comparing.modes_changed.connect(self._show_views)
         app.comparing.versions_changed.connect(self._show_versions)
         app.reviewing.counted.connect(self._show_counts)
         self._show_versions()
         self._show_counts()
-
-    def _open_cell(self, row: int, column: int) -> None:
-        self.app.reviewing.show_cell(self._axes[0][row], self._axes[1][column])
 
     def _show_views(self) -> None:
         for mode, button in self.views.items():
@@ -86,7 +93,7 @@ class ChangesTab(Panel):
         comparing = self.app.comparing
         self.before.clear()
         for version in reversed(self.app.opened.project.versions.all()):
-            self.before.addItem(f"From {version.name}", version.number)
+            self.before.addItem(f"vs {version.name}", version.number)
         self.before.setCurrentIndex(self.before.findData(comparing.before.number))
         self._show_views()
 
@@ -96,49 +103,31 @@ class ChangesTab(Panel):
         self.forgetting.setVisible(forgetting is not None)
         if transitions is None:
             self.table.setRowCount(0)
-            self.table.setColumnCount(0)
             waiting = self.app.comparing.has_before
             self.summary.setText("Counting…" if waiting else "What a step changes will show here.")
             return
-        totals = transitions.totals()
-        counts = [f"{totals[kind]:,} {words}" for kind, words in _WORDS.items() if totals[kind]]
-        sentences = [f"{', '.join(counts) or 'Nothing changed'}.", transitions.coverage]
-        self.summary.setText(
-            " ".join([*filter(None, sentences), "Rows are before. Click a number."])
-        )
+        total = int(transitions.counts.sum())
+        changed = total - int(transitions.counts.trace())
+        so_far = " found so far" if transitions.coverage else ""
+        self.summary.setText(f"{changed:,} of {total:,}{so_far} changed. Click a row to see them.")
+        self.summary.setToolTip(transitions.coverage)
         self._fill(transitions)
 
     def _fill(self, transitions: Transitions) -> None:
-        comparison = transitions.comparison
-        self._axes = rows, columns = transitions.axes()
-        widest = self.table.fontMetrics().horizontalAdvance("0000")
-        self.table.horizontalHeader().setMinimumSectionSize(widest + 13)
-        self.table.setRowCount(len(rows))
-        self.table.setColumnCount(len(columns))
-        for column, after in enumerate(columns):
-            title = QTableWidgetItem(_short_name(comparison, after)[:4])
-            title.setToolTip(plain_tip(f"After: {comparison.name(after)}"))
-            self.table.setHorizontalHeaderItem(column, title)
-        for row, before in enumerate(rows):
-            self.table.setVerticalHeaderItem(row, QTableWidgetItem(_short_name(comparison, before)))
-            for column, after in enumerate(columns):
-                count, kind = transitions.counts[before, after], comparison.kind(before, after)
-                cell = QTableWidgetItem(_brief(count))
-                cell.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
-                names = f"{comparison.name(before)} → {comparison.name(after)}"
-                cell.setToolTip(plain_tip(f"{kind.value}: {names}, {count:,}"))
-                if count and kind in _TINTS:
-                    cell.setBackground(QColor(f"#70{_TINTS[kind][1:]}"))
-                self.table.setItem(row, column, cell)
-
-
-def _brief(count: int) -> str:
-    """Short enough for a cell, whose tooltip has the exact count."""
-    if count >= 999_500:
-        return f"{count / 1e6:.1f}M"
-    return f"{count / 1e3:.0f}k" if count >= 10_000 else str(count or "")
-
-
-def _short_name(comparison: Comparison, channel: int) -> str:
-    is_subtype = comparison.tree.depth[channel] > 0
-    return comparison.tree.short_name(channel) if is_subtype else comparison.name(channel)
+        comparison, self.cells = transitions.comparison, transitions.cells()
+        self.table.setRowCount(len(self.cells))
+        for row, cell in enumerate(self.cells):
+            kind, count = comparison.kind(*cell), QTableWidgetItem(f"{transitions.counts[cell]:,}")
+            count.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+            if kind in _TINTS:
+                count.setBackground(QColor(f"#70{_TINTS[kind][1:]}"))
+            names = [
+                QTableWidgetItem(
+                    swatch(comparison.channels[c].colour), comparison.tree.short_name(c)
+                )
+                for c in cell
+            ]
+            tip = plain_tip(f"{kind.value}: {' → '.join(map(comparison.name, cell))}")
+            for column, item in enumerate([*names, count]):
+                item.setToolTip(tip)
+                self.table.setItem(row, column, item)

@@ -1,27 +1,19 @@
-"""Step 2 of the panel: the classes, their keys and their tally of labels."""
+"""Step 2 of the panel: the classes, and all that can be done to one."""
 
 from functools import partial
 
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QHeaderView, QLineEdit, QMenu, QTreeWidget, QTreeWidgetItem
+from qtpy.QtWidgets import QLineEdit, QMenu
 
-from napari_ending.core.nuclei.channels import BACKGROUND, UNSEEN
-from napari_ending.core.nuclei.class_tree import SEPARATOR, is_kind_of, tree_of
+from napari_ending.core.nuclei.class_tree import SEPARATOR, is_kind_of
 from napari_ending.core.nuclei.classes import (
-    NOT_A_NUCLEUS,
-    RESERVED,
-    UNCLASSIFIED,
     NucleusClass,
     checked_name,
 )
-from napari_ending.core.runtime.plurals import counted
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
-from napari_ending.plugin.widgets.parts import Panel, heading, swatch
-
-_ROWS_SHOWN = 7
-_BRANCH = "  └ "
-_NAME, _KEY, _TALLY = range(3)
+from napari_ending.plugin.widgets.class_list import ClassList
+from napari_ending.plugin.widgets.parts import Panel, heading
 
 
 class ClassesPanel(Panel):
@@ -39,33 +31,28 @@ class ClassesPanel(Panel):
         self.redo = self.button("↷", "Redo (Ctrl+Shift+Z).", app.undo_stack.redo)
         self.row(heading("2 Label"), self.new_name, self.add, self.undo, self.redo, stretch=1)
 
-        self.list = QTreeWidget()
-        self.list.setToolTip(
-            "Choose a class, then click its nuclei.\nRight-click a class to give it a subtype, "
-            "or to rename, recolour, merge or remove it."
-        )
-        self.list.setColumnCount(3)
-        self.list.setHeaderHidden(True)
-        self.list.setRootIsDecorated(False)
-        self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.list.header().setStretchLastSection(False)
-        self.list.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        self.list.header().setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
+        self.list = ClassList(app, self.guarded)
         self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
         self.list.customContextMenuRequested.connect(self._show_menu)
-        self.list.itemPressed.connect(self._choose)
         self.column.addWidget(self.list)
 
-        for signal in (
-            app.opened.classes_changed,
-            app.opened.labels_changed,
-            app.labelling.active_changed,
-        ):
+        for signal in (app.opened.labels_changed, app.gallery.changed, app.gallery.replaced):
             signal.connect(self._refresh)
         self._refresh()
 
     def menu_for(self, chosen: NucleusClass) -> QMenu:
         menu, history, project = QMenu(self), self.app.history, self.app.opened.project
+        self.entry(menu, "Show it alone", partial(self.app.display.show_alone, chosen.name))
+        if self.app.display.hidden:
+            self.entry(menu, "Show every class", self.app.display.show_all)
+        if project.model.sensitivity.get(chosen.name):
+            reset = partial(history.set_sensitivity, chosen.name, 0)
+            self.entry(menu, "Reset its sensitivity", reset)
+        if chosen.name in project.new_classes:
+            self.entry(menu, "Count it as an old class", partial(history.mark_old, chosen, True))
+        elif chosen in project.model.classes and chosen.name not in project.model.base_classes:
+            self.entry(menu, "Count it as a new class", partial(history.mark_old, chosen, False))
+        menu.addSeparator()
         restyle = partial(history.restyle_class, chosen)
         self.entry(
             menu,
@@ -109,11 +96,8 @@ class ClassesPanel(Panel):
         self.new_name.clear()
         self.new_name.clearFocus()
 
-    def _choose(self, item: QTreeWidgetItem) -> None:
-        self.app.labelling.choose(item.data(_NAME, Qt.ItemDataRole.UserRole))
-
     def _show_menu(self, position: QPoint) -> None:
-        name = self.list.indexAt(position).siblingAtColumn(_NAME).data(Qt.ItemDataRole.UserRole)
+        name = self.list.name_at(self.list.indexAt(position).row())
         for chosen in self.app.opened.project.classes:
             if chosen.name == name:
                 menu = self.menu_for(chosen)
@@ -122,31 +106,5 @@ class ClassesPanel(Panel):
                 return
 
     def _refresh(self) -> None:
-        project, labelling = self.app.opened.project, self.app.labelling
-        tally, known = project.labels.tally(), [*project.model.classes, *RESERVED]
-        classes = project.classes
-        tree = tree_of(tuple(classes))
-        keyed: list[tuple[int | None, NucleusClass, str]] = [
-            (index + 1, classes[index], _BRANCH * tree.depth[index] + tree.short_name(index))
-            for index in tree.in_order()
-        ]
-        keyed += [(0, RESERVED[BACKGROUND], NOT_A_NUCLEUS), (None, RESERVED[UNSEEN], UNCLASSIFIED)]
-        # Rows are reused, since this runs inside the click that chose one.
-        while self.list.topLevelItemCount() > len(keyed):
-            self.list.takeTopLevelItem(0)
-        self.list.clearSelection()
-        for row, (key, c, title) in enumerate(keyed):
-            item = self.list.topLevelItem(row) or QTreeWidgetItem(self.list)
-            item.setData(_NAME, Qt.ItemDataRole.UserRole, c.name)
-            item.setIcon(_NAME, swatch(c.colour))
-            item.setText(_NAME, title if c in known else f"{title} (to learn)")
-            item.setText(_KEY, f"key {key}" if key in range(10) else "")
-            item.setText(_TALLY, counted(tally[c.name], "label"))
-            item.setTextAlignment(
-                _TALLY, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-            )
-            if c.name == labelling.active:
-                self.list.setCurrentItem(item)
-        self.list.setFixedHeight(self.list.sizeHintForRow(0) * min(len(keyed), _ROWS_SHOWN) + 6)
-        self.undo.setEnabled(self.app.undo_stack.can_undo)
-        self.redo.setEnabled(self.app.undo_stack.can_redo)
+        self.undo.setEnabled(self.app.can_undo)
+        self.redo.setEnabled(self.app.undo_stack.can_redo and not self.app.gallery.is_blind)

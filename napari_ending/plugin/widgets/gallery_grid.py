@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QListView, QStyle, QStyledItemDelegate, QToolTip
 
 from napari_ending.core.nuclei.class_tree import tree_of
 from napari_ending.core.nuclei.classes import RESERVED
+from napari_ending.plugin.canvas.painting import is_dark
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets.nucleus_picture import paint_nucleus, shortened, words_under
 from napari_ending.plugin.widgets.parts import plain_tip
@@ -86,9 +87,8 @@ class GalleryGrid(QListView):
             painter.setPen(self.palette().text().color())
             if colour := self._colours.get(words.removeprefix("✓ ")) if "✓" in words else None:
                 painter.fillRect(line, colour)
-                painter.setPen(
-                    QColor("black" if colour.valueF() + colour.greenF() > 1.35 else "white")
-                )
+                rgb = colour.red(), colour.green(), colour.blue()
+                painter.setPen(QColor("white" if is_dark(rgb) else "black"))
             short = shortened(words, self._short_names)
             text = metrics.elidedText(short, Qt.TextElideMode.ElideRight, side)
             painter.drawText(line, Qt.AlignmentFlag.AlignCenter, text)

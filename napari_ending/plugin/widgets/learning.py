@@ -61,7 +61,8 @@ class LearningPanel(Panel):
     def _refresh(self) -> None:
         project = self.app.opened.project
         version = project.versions.current
-        self._can_learn, self._version = project.has_unlearnt_labels, version.name
+        self._can_learn = project.has_unlearnt_labels
+        self._version = f"{version.name} ({project.model.id})"
         self.keep.setEnabled(version.status == Status.UNREVIEWED)
         self.discard.setEnabled(version.parent is not None)
         self._show_progress()
@@ -75,8 +76,8 @@ class LearningPanel(Panel):
         if lane is None:
             device = opened.jobs.device
             aside = " (GPU not used)" if device.note and not device.is_gpu else ""
-            self.status.setText(f"Model {self._version}, running on the {device}{aside}")
-            self.status.setToolTip(device.note and plain_tip(device.note))
+            self.status.setText(f"Model {self._version} on the {device}{aside}")
+            self.status.setToolTip(plain_tip(device.note or "Exports name the model by this id."))
             return
         self.bar.setUpdatesEnabled(False)  # Or it repaints at once, and the canvas with it.
         self.bar.setValue(round(100 * lane.fraction))

@@ -3,23 +3,18 @@
 from collections.abc import Mapping
 
 from qtpy.QtCore import QPointF, QRect, QRectF, Qt
-from qtpy.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen, QPolygonF, QResizeEvent
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF, QResizeEvent
 from qtpy.QtWidgets import QWidget
 
-from napari_ending.core.images.level import Pixels
 from napari_ending.core.review.crops import corner_marks
+from napari_ending.plugin.canvas.qt_image import image_of
 from napari_ending.plugin.state.gallery import Gallery
 from napari_ending.plugin.state.gallery_pictures import Pictures
 from napari_ending.plugin.state.questions import Question
 
 _WAITING = QColor(128, 128, 128, 60)
 _SCALE_BAR_UM = 10
-_LARGEST_PX = 440
-
-
-def image_of(rgb: Pixels) -> QImage:
-    height, width, _ = rgb.shape
-    return QImage(rgb.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+_LARGEST_PX = 480
 
 
 def paint_nucleus(painter: QPainter, square: QRect, question: Question, source: Pictures) -> None:
