@@ -23,9 +23,10 @@ from napari_ending.core.learning.deep.step import deep_step
 from napari_ending.core.learning.deep.student import Student
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.quick.label_features import describe_labels
+from napari_ending.core.model.class_edits import set_sensitivity
 from napari_ending.core.model.file import BUNDLED_MODEL
 from napari_ending.core.nuclei.channels import BACKGROUND
-from napari_ending.core.nuclei.labels import Label
+from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.nuclei.matching import nucleus_at
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.project import Project
@@ -192,6 +193,19 @@ def test_a_harmful_step_is_pulled_back_or_declined(model, patch, clicks, monkeyp
         spared = deep_step(detector, model, images, method=brief)
     assert "pulled back to 5%" in spared.lineage[-1].summary
     assert agreement(*(ending.predict(m, patch, mpp=0.5) for m in (model, spared))) > 0.9
+
+
+def test_it_keeps_sensitivities_and_learns_no_class_from_a_conflict(model, patch, clicks):
+    labels = [Label(*clicks[0][:2], "inflammatory")]
+    labels += [Label(*clicks[1][:2], name, Source.IMPORT) for name in ("plasma cell", "mast cell")]
+    images = [LabelledImage(CachedSlide(open_slide(patch, 0.5)), labels)]
+    keen = set_sensitivity(model, {"stromal": 3})
+    brief = Method(updates=4, batch=1, learning_rate=1e-6)
+    with detecting(model.network, "cpu") as detector:
+        deep = deep_step(detector, keen, images, method=brief)
+    assert deep.class_names == model.class_names
+    assert deep.heads.sensitivity.equal(keen.heads.sensitivity)
+    assert agreement(*(ending.predict(m, patch, mpp=0.5) for m in (keen, deep))) > 0.9
 
 
 def test_held_out_tissue_is_in_no_patch(model, nest, clicks):

@@ -17,10 +17,15 @@ from napari_ending.core.learning.deep.plans import Planner
 from napari_ending.core.learning.deep.student import Student
 from napari_ending.core.learning.deep.teacher import Teacher
 from napari_ending.core.learning.outlines.step import teach_outlines
-from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
+from napari_ending.core.learning.quick.label_features import (
+    LabelFeatures,
+    describe_labels,
+    without_conflicts,
+)
 from napari_ending.core.learning.quick.remembering import without_renewed
 from napari_ending.core.learning.quick.step import quick_step
 from napari_ending.core.learning.training import chance
+from napari_ending.core.model.class_edits import set_sensitivity
 from napari_ending.core.model.model import Model, Step
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.nuclei.places import Places
@@ -61,14 +66,18 @@ def deep_step(
     updates = method.updates or max(round(minutes * UPDATES_PER_MINUTE), _LEAST_UPDATES)
     # The user's images may hold no nucleus of an old class, and what is never seen is forgotten.
     samples = sample_tissue()
+    features = describe_labels(detector, [*labelled_images, *samples], progress, warn=False)
+    features.checked()
+    labelled_images = without_conflicts(detector, labelled_images)
     images = [*labelled_images, *samples]
-    features = describe_labels(detector, images, progress, warn=False).checked()
-    teacher = Teacher(model, features)
+    # The user's sensitivities go back on at the end. Distilled, they would count twice.
+    as_fitted = set_sensitivity(model, dict.fromkeys(model.class_names, 0))
+    teacher = Teacher(as_fitted, features)
     places, held_out = choose_places(detector, images, len(labelled_images), progress)
     patches = read_patches(detector, teacher, images, features, places, held_out, progress)
     student = _train(detector, teacher, patches, method, updates, progress, watch)
 
-    earlier = without_renewed(model, features)
+    earlier = without_renewed(as_fitted, features)
     tissues = {"your tissue": labelled_images, "the sample tissue": samples}
     for share in _SHARES:
         with detector.sibling(student.pulled_back(share)) as after:
@@ -86,6 +95,7 @@ def deep_step(
         summary = _summary(taught.class_names[len(model.classes) :], features, updates, share)
         return replace(
             taught,
+            heads=taught.heads.as_sensitive_as(model.heads),
             lineage=model.after(Step(kind="deep step", summary=summary)).lineage,
             deep_trained=Places.joined([model.deep_trained, trained_on]),
         )
