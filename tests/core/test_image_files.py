@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import napari_ending as ending
-from napari_ending.core.images.formats import tiff_levels, whole
+from napari_ending.core.images.formats import picture, tiff_levels, whole
 from napari_ending.core.images.level import DamagedPixels
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.patched import Patched
@@ -214,6 +214,18 @@ def test_a_picture_with_several_frames_is_refused(name, mode, patch, tmp_path):
     first.save(tmp_path / name, save_all=True, append_images=[second])
     with pytest.raises(ending.EndingError, match="stack of several planes"):
         open_slide(tmp_path / name)
+
+
+@pytest.mark.parametrize("white", [np.uint8(255), np.uint16(4095), np.uint16(65535)])
+def test_jpeg_2000_of_any_depth_gives_its_pixels(white, patch, tmp_path):
+    stored = (patch[:64] * (white / 255)).round().astype(white.dtype)
+    imagecodecs.imwrite(tmp_path / "a.jp2", stored, reversible=True, level=0)
+    assert np.array_equal(open_slide(tmp_path / "a.jp2").levels[0], patch[:64])
+
+
+def test_a_picture_decoded_in_bands_is_whole(tile, patch, monkeypatch):
+    monkeypatch.setattr(picture, "_BAND_PX", 10_000)
+    assert np.array_equal(open_slide(tile).levels[0], patch)
 
 
 def test_not_a_number_is_glass(patch):

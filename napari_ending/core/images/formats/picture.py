@@ -64,16 +64,25 @@ def _decode(path: Path, page: int) -> np.ndarray:
             import imagecodecs
 
             return imagecodecs.png_decode(data)  # Pillow would keep only the high bytes.
+        if image.format == "JPEG2000" and image.mode in ("RGB", "RGBA"):
+            import imagecodecs
+
+            return imagecodecs.jpeg2k_decode(path.read_bytes())  # Pillow turns 16-bit white black.
         if image.format == "TIFF":
             _load_as_stored(image)
-        colour = "RGBA" if image.has_transparency_data else "RGB"
-        # A band at a time: converted whole, the picture would be in memory four times over.
-        pixels = np.empty((image.height, image.width, len(colour)), np.uint8)
-        rows = _BAND_PX // image.width
-        for top in range(0, image.height, rows):
-            band = image.crop((0, top, image.width, min(top + rows, image.height)))
-            pixels[top : top + rows] = band if band.mode == colour else band.convert(colour)
-        return pixels
+        return _as_array(image, "RGBA" if image.has_transparency_data else "RGB")
+
+
+def _as_array(image: Image.Image, colour: str) -> np.ndarray:
+    """A large one goes a band at a time, or it would be in memory four times over."""
+    rows = _BAND_PX // image.width
+    if image.height <= rows:
+        return np.asarray(image if image.mode == colour else image.convert(colour))
+    pixels = np.empty((image.height, image.width, len(colour)), np.uint8)
+    for top in range(0, image.height, rows):
+        band = image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = _as_array(band, colour)
+    return pixels
 
 
 def _load_as_stored(tiff: Image.Image) -> None:
