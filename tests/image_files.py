@@ -50,8 +50,8 @@ def add_multiscales(group, pixels, mpp=0.5, name="", chunk_px=128):
     group.attrs["multiscales"] = [{"name": name, "axes": axes, "datasets": datasets}]
 
 
-def write_dicom_slide(folder, rgb, mpp, suffix=".dcm", pad_edges=True):
-    """Two levels and a label, each in a file of its own."""
+def write_dicom_slide(folder, rgb, mpp, suffix=".dcm", cropped_level=None):
+    """Two levels and a label, each in a file of its own. A cropped level has short edge frames."""
     folder.mkdir()
     pictures = [
         ("LABEL", 255 - rgb[:48, :48], 20),
@@ -60,7 +60,7 @@ def write_dicom_slide(folder, rgb, mpp, suffix=".dcm", pad_edges=True):
     ]
     for number, (kind, pixels, shrink) in enumerate(pictures):
         side = len(pixels) if kind == "LABEL" else 96
-        frames = _jpeg_frames(pixels, side, pad_edges)
+        frames = _jpeg_frames(pixels, side, pad_edges=number - 1 != cropped_level)
         dataset = _dicom_dataset(number, kind, pixels.shape, side, mpp * shrink, frames)
         dataset.save_as(folder / f"{number}{suffix}", enforce_file_format=True)
 

@@ -23,7 +23,7 @@ from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.patched import Patched
 from napari_ending.core.images.paths import find_images
 from napari_ending.core.runtime.threads import in_parallel
-from tests.image_files import add_multiscales, planes, write_dicom_slide
+from tests.image_files import add_multiscales, planes, shrunk, write_dicom_slide
 
 NAMES = np.array(["Red", "Green", "Blue", "mask"])
 COLOURS = np.array([(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)], np.uint8)
@@ -194,12 +194,14 @@ def test_a_dicom_slide_is_one_image_whichever_files_are_named(
     assert len(ending.predict(model, path)) == pytest.approx(len(patch_nuclei), rel=0.05)
 
 
-def test_dicom_frames_of_the_wrong_size_count_as_damaged(patch, tmp_path):
-    write_dicom_slide(tmp_path / "slide", patch, 0.5, pad_edges=False)
-    level = open_slide(tmp_path / "slide" / "1.dcm").levels[0]
-    assert np.abs(level[:96, :96] - patch[:96, :96].astype(int)).mean() < 4
+def test_a_damaged_reduced_level_is_made_from_the_finer_one(patch, tmp_path):
+    """As wsidicomizer 0.26 wrote the levels that it added: their edge frames are too small."""
+    for cropped in (0, 1):
+        write_dicom_slide(tmp_path / str(cropped), patch, 0.5, cropped_level=cropped)
     with pytest.raises(DamagedPixels, match="Dimensional mismatch"):
-        level[-10:, -10:]
+        open_slide(tmp_path / "0" / "1.dcm").levels[0][-10:, -10:]
+    full, half = open_slide(tmp_path / "1" / "1.dcm").levels
+    assert np.abs(half[3::2, 5:] - shrunk(full[:], 2)[3::2, 5:].astype(int)).max() <= 1
 
 
 @pytest.mark.parametrize(("kind", "name"), itertools.product(["PNG", "TIFF"], ["a.jpg", "a.tif"]))

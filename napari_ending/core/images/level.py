@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from PIL import Image
 
 from napari_ending.core.runtime.errors import EndingError
 
@@ -13,6 +14,7 @@ Pixels = NDArray[np.uint8]
 
 _SAMPLE_SIDE = 96
 _SAMPLE_GRID = 5
+_MOST_STAND_IN_PX = 30_000_000
 
 
 class DamagedPixels(EndingError):
@@ -25,15 +27,26 @@ class Level:
     dtype = np.dtype(np.uint8)
     ndim = 3
 
-    def __init__(self, stored: Any, axes: str, name: str, white: float = 255) -> None:
-        """`stored` can be sliced; `axes` names its axes Y, X and C, and others have length 1."""
+    def __init__(
+        self, stored: Any, axes: str, name: str, white: float = 255, finer: Level | None = None
+    ) -> None:
+        """`stored` can be sliced; `axes` names its axes Y, X and C, and others have length 1.
+
+        `finer` is the level before this one, which stands in where this one is damaged.
+        """
+        self._finer = finer
         self.stored, self._axes, self._name, self._white = stored, axes, name, white
         self.shape = (stored.shape[axes.index("Y")], stored.shape[axes.index("X")], 3)
         self.size = int(np.prod(self.shape))
 
     def __getitem__(self, key: Any) -> Pixels:
         rows, columns, channels = (*np.index_exp[key], slice(None), slice(None))[:3]
-        block = self.raw(rows, columns)
+        try:
+            block = self.raw(rows, columns)
+        except DamagedPixels:
+            if (shrunk := self._from_finer(rows, columns)) is None:
+                raise
+            return shrunk[..., channels]
         if block.dtype != np.uint8:
             block = as_bytes(block, self._white)
         if block.shape[2] == 4 and block[..., 3].min(initial=255) < 255:
@@ -59,6 +72,21 @@ class Level:
             raise DamagedPixels(f"Part of {self._name} is damaged: {error}") from error
         kept = [axis for axis in self._axes if axis in wanted]
         return block.transpose([kept.index(axis) for axis in "YXC"])
+
+    def _from_finer(self, rows: slice, columns: slice) -> Pixels | None:
+        """None if there is no finer level, or too much of it would be needed."""
+        if self._finer is None:
+            return None
+        down, across = range(self.shape[0])[rows], range(self.shape[1])[columns]
+        wanted = np.array([(across.start, down.start), (across.stop, down.stop)])
+        exact = wanted * self._finer.shape[1::-1] / self.shape[1::-1]
+        (left, top), (right, bottom) = np.floor(exact[0]).astype(int), np.ceil(exact[1]).astype(int)
+        if (right - left) * (bottom - top) > _MOST_STAND_IN_PX:
+            return None
+        source = Image.fromarray(self._finer[top:bottom, left:right])
+        size, box = (wanted[1] - wanted[0]).tolist(), (exact - (left, top)).ravel().tolist()
+        shrunk = np.asarray(source.resize(size, Image.Resampling.BOX, tuple(box)))
+        return shrunk[:: down.step, :: across.step]
 
     def sample(self) -> NDArray[Any]:
         """(pixels, channels) in the stored type, from sound patches spread over the image."""

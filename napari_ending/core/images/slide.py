@@ -146,7 +146,9 @@ def slide_from_arrays(
     white = _white_of(sample, name)
     sample = as_bytes(sample, white)
     _check_colours(sample, name)
-    levels = tuple(Level(array, axes, name, white) for array in arrays)
+    levels: tuple[Level, ...] = ()
+    for array in arrays:
+        levels += (Level(array, axes, name, white, finer=levels[-1] if levels else None),)
     key = number_of([str(levels[0].shape[1::-1]), sample[:, :3].copy()])
     return Slide(name, levels, key, calibration and calibration.pixel_size, calibration=calibration)
 
