@@ -106,7 +106,14 @@ def learn(
         >>> taught = learn(load_model(), "tile.png", clicks, mpp=0.25)
     """
     labelled_images = read_labelled_images(
-        images, labels, mpp, progress, fully_labelled, model.base_classes, force_mpp
+        images,
+        labels,
+        mpp,
+        progress,
+        fully_labelled,
+        model.base_classes,
+        force_mpp,
+        known_classes=model.class_names,
     )
     with detecting(model.network, device) as detector:
         if deep:
@@ -154,7 +161,13 @@ def review(
     comparison = Comparison(before, after)
     check_writable(Path(folder))
     labelled_images = read_labelled_images(
-        images, labels, mpp, progress, base_classes=after.base_classes, force_mpp=force_mpp
+        images,
+        labels,
+        mpp,
+        progress,
+        base_classes=after.base_classes,
+        force_mpp=force_mpp,
+        known_classes=[*before.class_names, *after.class_names],
     )
     if fully_labelled:
         names = {label.name for image in labelled_images for label in image.labels}

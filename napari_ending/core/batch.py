@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from napari_ending.core.exchange.cohort import adding_to_cohort
-from napari_ending.core.exchange.label_files import label_files_for, read_annotations
+from napari_ending.core.exchange.label_files import label_files_for, read_regions
 from napari_ending.core.exchange.results import Results
 from napari_ending.core.exchange.tables import Summary
 from napari_ending.core.images.opening import open_slide
@@ -22,7 +22,7 @@ from napari_ending.core.inference.device_choice import choose_device
 from napari_ending.core.inference.pieces import Piece, read_piece
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.model.model import Model
-from napari_ending.core.nuclei.regions import Region, or_sections, tiles_for, to_count
+from napari_ending.core.nuclei.regions import Region, or_sections, tiles_for
 from napari_ending.core.runtime.dask_worker import suit_worker_to_the_network
 from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.errors import EndingError, as_skipped
@@ -183,9 +183,7 @@ def _predict_to_files(
 
 def _open(job: Job) -> _Opened:
     slide = open_slide(job.image, job.mpp, job.force_mpp)
-    regions = to_count(read_annotations(job.region_files, slide).regions)
-    if job.region_files and not regions:
-        raise EndingError(f"{job.region_files[0]} holds no region of tissue.")
+    regions = read_regions(job.region_files, slide)
     return _Opened(CachedSlide(slide, keeps=False), or_sections(regions, slide))
 
 

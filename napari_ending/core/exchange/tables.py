@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from napari_ending.core.exchange.predictions import class_code
 from napari_ending.core.exchange.spreadsheet import to_cell
 from napari_ending.core.images.verdict import Grade, Verdict
 from napari_ending.core.nuclei.class_tree import with_subtypes
@@ -52,7 +53,7 @@ class NucleusTableWriter:
 
     def __init__(self, file: TextIO, model_id: str, regions: Sequence[Region] = ()) -> None:
         self._file, self._model_id, self._regions = file, model_id, included(regions)
-        file.write("id,x,y,class,confidence,area_um2,source,model,mpp,region\r\n")
+        file.write("id,x,y,class,confidence,area_um2,source,model,mpp,region,class_code\r\n")
 
     def write(self, first_id: int, nuclei: Nuclei) -> None:
         # Only names can need quoting, and one format for each row is twice as fast as csv.
@@ -65,9 +66,10 @@ class NucleusTableWriter:
             nuclei.areas_um2,
             sources,
             self._region_cells(nuclei),
+            np.array([class_code(c.name) for c in nuclei.channels])[nuclei.channel],
         )
         rows = zip(itertools.count(first_id), *(column.tolist() for column in columns))
-        row = f"%d,%.2f,%.2f,%s,%.3f,%.1f,%s,{self._model_id},{nuclei.mpp},%s\r\n"
+        row = f"%d,%.2f,%.2f,%s,%.3f,%.1f,%s,{self._model_id},{nuclei.mpp},%s,%d\r\n"
         self._file.write("".join(map(row.__mod__, rows)))
 
     def _region_cells(self, nuclei: Nuclei) -> NDArray[np.object_]:

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from napari_ending.core.images.tiling import Grid, Tile
 from napari_ending.core.images.tissue import TissueMap
 from napari_ending.core.images.verdict import Verdict
+from napari_ending.core.inference.agreed import agreed_nuclei
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.class_outlines import class_outlines
-from napari_ending.core.inference.clicks import nuclei_under
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.model.heads import Calls
 from napari_ending.core.model.model import Model
@@ -28,7 +28,7 @@ from napari_ending.core.nuclei.classes import (
 )
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.labels import Label, positions
-from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any, nucleus_at
+from napari_ending.core.nuclei.matching import drawn_outline_at, holds_any
 from napari_ending.core.nuclei.outlines import rays_of
 from napari_ending.core.nuclei.regions import Region, is_counted, tiles_for
 from napari_ending.core.nuclei.tallies import Tally, Tallying
@@ -79,12 +79,11 @@ class NucleusStream:
 
     def _parts(self) -> Iterator[tuple[Nuclei, Candidates]]:
         grid, surfaces = self.detector.grid(self.cached_slide.slide), {}
-        # Reversed, so that of two labels on one nucleus the later is kept.
-        tiles, labels = tiles_for(grid, self.regions), self.labels[::-1]
+        tiles, labels = tiles_for(grid, self.regions), self.labels
         if self.tiles is not None:
             tiles = sorted(set(tiles).intersection(self.tiles))
-            labels = _in_tiles(labels, grid, self.tiles)
-        under, _ = nuclei_under(self.detector, self.cached_slide, labels)
+            labels = [labels[row] for row in _rows_in(self.tiles, grid, labels)]
+        labels, under, _, _ = agreed_nuclei(self.detector, self.cached_slide, labels)
         yield self._labelled(under, labels)
 
         outline_at = drawn_outline_at(labels)
@@ -105,11 +104,8 @@ class NucleusStream:
     def _labelled(self, under: Candidates, labels: Sequence[Label]) -> tuple[Nuclei, Candidates]:
         channels = channel_by_key(self._classes)
         named = np.array([channels[class_key(label.name)] for label in labels], np.uint8)
-        drawn = _with_drawn_outlines(under, labels)
-        _, first = np.unique(nucleus_at(drawn.xy, drawn), return_index=True)
         shown = _with_drawn_outlines(self._outlined(under, named), labels)
-        calls = Calls(named[first], np.ones(len(first), np.float32))
-        return self._counted(shown[first], calls, labelled=True)
+        return self._counted(shown, Calls(named, np.ones(len(named), np.float32)), labelled=True)
 
     def _counted(
         self, found: Candidates, calls: Calls, labelled: bool
@@ -152,10 +148,9 @@ def tissue_so_far(detector: Detector, cached_slide: CachedSlide) -> TissueMap:
     return TissueMap(detector.grid(cached_slide.slide), detector.cached_surfaces(cached_slide))
 
 
-def _in_tiles(labels: Sequence[Label], grid: Grid, tiles: Sequence[Tile]) -> list[Label]:
+def _rows_in(tiles: Sequence[Tile], grid: Grid, labels: Sequence[Label]) -> list[int]:
     members = grid.tiles_at(positions(grid.slide, labels))
-    rows = sorted(row for tile in set(tiles) for row in members.get(tile, ()))
-    return [labels[row] for row in rows]
+    return sorted(row for tile in set(tiles) for row in members.get(tile, ()))
 
 
 def _with_drawn_outlines(under: Candidates, labels: Sequence[Label]) -> Candidates:
