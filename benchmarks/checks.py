@@ -85,7 +85,7 @@ def simulate(cohort, later, draws=DRAWS):
     by_case = {
         case: [i for i in cohort.cases if cohort.cases[i] == case] for case in cohort.cases.values()
     }
-    results, later_results, case_holds = [], [], []
+    results, later_results, case_holds, case_highs = [], [], [], []
     for seed in range(draws):
         sample = draw_sample(cohort.censuses.__getitem__, cohort.cases, cohort.name, seed=seed)
         sample = sample[:QUESTIONS]
@@ -95,6 +95,7 @@ def simulate(cohort, later, draws=DRAWS):
         later_results.append(later.evidence(sample, answers).result(cohort.cases))
         for images in by_case.values():
             if count := evidence.count_on(images):
+                case_highs.append(count.high)
                 case_holds.append(holds(count, sum(cohort.is_member[i].sum() for i in images)))
 
     nuclei, count = sum(map(len, cohort.censuses)), truth["count"]
@@ -113,6 +114,7 @@ def simulate(cohort, later, draws=DRAWS):
         "error": error / count,
         "error beside an even sample's": error / even,
         "median interval": np.median([(r.count.low, r.count.high) for r in results], 0).tolist(),
+        "median upper limit by case": np.median(case_highs) if case_highs else None,
         "coverage by case": np.mean(case_holds) if case_holds else None,
         "coverage for another model": coverage(later_results, later_truth),
     }

@@ -51,7 +51,7 @@ def test_a_textbook_stratified_sample_gives_the_textbook_total():
     band = np.repeat(np.arange(4), asked)
     is_member = np.concatenate([np.arange(n) < k for n, k in zip(asked, hits, strict=True)])
     answers = Answers(band, (asked / sizes)[band], is_member)
-    members = estimate_members(sizes, np.full(4, 0.5), answers)
+    members = estimate_members(sizes, sizes / 2, answers)
     assert members.value[:, 0] == pytest.approx([0, 60, 72, 57])
 
 
@@ -59,7 +59,7 @@ def test_a_textbook_stratified_sample_gives_the_textbook_total():
 def test_an_even_sample_has_clopper_and_pearsons_interval(hits):
     sizes = np.array([0, 0, 0, 10**6])
     answers = Answers(np.full(100, 3), np.full(100, 1e-4), np.arange(100) < hits)
-    _, low, high = estimate_members(sizes, np.full(4, hits / 100), answers)
+    _, low, high = estimate_members(sizes, sizes * hits / 100, answers)
     limits = np.quantile(low[3], 0.025) / 10**6, np.quantile(high[3], 0.975) / 10**6
     assert limits == pytest.approx(binomtest(hits, 100).proportion_ci(method="exact"), abs=0.005)
 

@@ -100,7 +100,7 @@ def test_regions_and_the_density_map(user, patch, tmp_path, monkeypatch):
     user.widget.tabs.setCurrentWidget(tab)
     user.press(tab.hotspot)
     whole, spot = user.app.image_counts.tallies[0], user.app.density.density.hotspot
-    assert (spot.count, spot.area_mm2) == pytest.approx(
+    assert (spot.nuclei, spot.area_mm2) == pytest.approx(
         (whole.counts["stromal"], whole.area_mm2), rel=0.02
     )
     assert user.viewer.layers["stromal per mm²"].colorbar.visible

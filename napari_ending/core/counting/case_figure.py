@@ -1,6 +1,7 @@
 """The figure of cases by group: a dot for each case, and a line for each group's median."""
 
 import io
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -22,6 +23,8 @@ _STYLE: Any = {
 }
 _INK, _GREY = "#1b4f8a", "#6b6b6b"
 _MOST_NAMES = 40
+_WIDEST_LINEAR = 20
+"""An axis that reached further than this many medians would flatten most cases."""
 _COLUMN_INCHES, _PAGE_INCHES = 3.4, 7.0
 
 
@@ -69,8 +72,12 @@ def _draw_panel(axes: Any, name: str, rows: Sequence[CaseCount], with_names: boo
         places += x
         names += [row.case.name for row in own]
     axes.set_ylabel(f"{fill(name, 30)}\nper mm² of tissue")
+    densities = [row.per_mm2 for row in rows if row.per_mm2]
+    if densities and axes.get_ylim()[1] > _WIDEST_LINEAR * median(densities):
+        # Logarithmic, but linear near zero, which some cases have.
+        axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(min(densities))))
     axes.set_ylim(bottom=0)
-    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.yaxis.set_major_formatter("{x:,.10g}")
     if with_names and len(rows) <= _MOST_NAMES:
         axes.set_xticks(places, [_clipped(name) for name in names], rotation=90)
     else:

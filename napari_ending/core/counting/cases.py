@@ -124,7 +124,7 @@ def _corrected(images: list[int], correction: Correction | None) -> tuple[Estima
         return None, "changed since the check"
     if corrected := correction.evidence.count_on(images):
         return corrected, ""
-    return None, f"too few answers ({correction.evidence.answers_on(images)}) to correct it"
+    return None, f"too few answers ({correction.evidence.answers_on(images)})"
 
 
 def _troubles(images: Sequence[CaseImage]) -> list[str]:

@@ -24,7 +24,7 @@ class Hotspot(NamedTuple):
 
     bounds: tuple[float, float, float, float]
     """Left, top, right and bottom, in full-resolution pixels."""
-    count: int
+    nuclei: int
     area_mm2: float
     """Of the tissue in it."""
 
@@ -76,6 +76,6 @@ def _hotspot(counts: Floats, tissue: NDArray[np.float32], bin_px: float) -> Hots
     left, top = column * bin_px, row * bin_px
     return Hotspot(
         bounds=(left, top, left + side * bin_px, top + side * bin_px),
-        count=int(squares[row, column]),
+        nuclei=int(squares[row, column]),
         area_mm2=float(tissue[row : row + side, column : column + side].sum()) * BIN_MM**2,
     )

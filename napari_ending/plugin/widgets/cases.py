@@ -3,13 +3,14 @@
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QHeaderView, QLineEdit, QSpinBox, QTableWidget
 
+from napari_ending.core.exchange.spreadsheet import TABLE_SUFFIXES
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.parts import Panel, plain_label
 from napari_ending.plugin.widgets.text_table import TextTable
 
-_SHEETS = dialogs.patterns("Case sheets", (".csv", ".tsv", ".txt", ".xlsx"))
+_SHEETS = dialogs.patterns("Case sheets", TABLE_SUFFIXES)
 
 
 class CasesPage(Panel):

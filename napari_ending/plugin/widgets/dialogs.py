@@ -72,8 +72,11 @@ def options(
     parent: QWidget, question: str, titles: Iterable[str], then: Callable[[list[bool]], Any]
 ) -> None:
     """Boxes to untick."""
-    dialog = QDialog(parent, windowTitle="ENDING")
-    boxes = [QCheckBox(title, checked=True) for title in titles]
+    dialog = QDialog(parent)
+    dialog.setWindowTitle("ENDING")
+    boxes = [QCheckBox(title) for title in titles]
+    for box in boxes:
+        box.setChecked(True)
     choices = QDialogButtonBox.StandardButton
     buttons = QDialogButtonBox(choices.Ok | choices.Cancel)
     buttons.accepted.connect(dialog.accept)

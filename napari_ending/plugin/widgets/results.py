@@ -74,7 +74,7 @@ class ResultsTab(Panel):
         self._fill_table(tally or Tally())
         note = ""
         if density and (spot := density.hotspot):
-            note = f"Densest mm²: {spot.count:,} in {spot.area_mm2:.2f} mm² of tissue."
+            note = f"Densest mm²: {spot.nuclei:,} in {spot.area_mm2:.2f} mm² of tissue."
         elif tally:
             so_far = "" if self.app.image_counts.is_whole else " read so far"
             note = f"In {tally.area_mm2:.3f} mm² of tissue{so_far}."

@@ -41,7 +41,7 @@ class ResultsWindow(QWidget):
             raise EndingError("Finish or close the check first, since results show the calls.")
         self._app.gallery.close()
         window = main_window(self._panel).geometry()
-        width = min(max(window.width() - self._panel.width() - 20, 640), 1100)
+        width = min(max(window.width() - self._panel.width() - 36, 640), 1100)
         self.setGeometry(window.x() + 6, window.y() + 40, width, min(window.height() - 60, 760))
         self.show()
         self.raise_()

@@ -33,10 +33,7 @@ class Evidence:
         self._image = asked.image[is_usable]
         self._answers = Answers(band[is_usable], asked.chances()[is_usable], is_member[is_usable])
         self._sizes = opinion.sizes.sum(0)
-        expected = opinion.expected.sum(0)
-        self._members = estimate_members(
-            self._sizes, expected / self._sizes.clip(min=1), self._answers
-        )
+        self._members = estimate_members(self._sizes, opinion.expected.sum(0), self._answers)
 
     def result(self, cases: Mapping[int, str]) -> CheckResult:
         """Precision and recall are those of the nuclei that nobody has labelled."""
@@ -76,15 +73,10 @@ class Evidence:
         """From those images' own answers. None if they have too few."""
         opinion, n = self._opinion, self.answers_on(images)
         rows, own = np.isin(opinion.image, list(images)), np.isin(self._image, list(images))
-        if rows.all():
-            return _count(self._members, int(opinion.labelled.sum()), n)
-        sizes = opinion.sizes[rows].sum(0)
+        sizes, expected = opinion.sizes[rows].sum(0), opinion.expected[rows].sum(0)
         if n < min(FEWEST_ANSWERS, sizes.sum()):
             return None
-        # A band that these images have no answers in is expected to be as it is in all of them.
-        overall = self._members.high.mean(1) / self._sizes.clip(min=1)
-        answers = Answers._make(column[own] for column in self._answers)
-        members = estimate_members(sizes, overall.clip(0, 1), answers)
+        members = estimate_members(sizes, expected, Answers._make(c[own] for c in self._answers))
         return _count(members, int(opinion.labelled[rows].sum()), n)
 
     def _least_trusted(self, cases: Mapping[int, str]) -> list[CaseErrors]:

@@ -37,13 +37,14 @@ class Members(NamedTuple):
 
 
 def estimate_members(
-    sizes: NDArray[np.int64], expected_share: NDArray[np.float64], answers: Answers
+    sizes: NDArray[np.int64], expected: NDArray[np.float64], answers: Answers
 ) -> Members:
-    """`sizes` and `expected_share` have a value for each band."""
+    """`sizes` has each band's nuclei, and `expected` the sum of their probabilities."""
 
     def by_band(values: NDArray[np.float64] | NDArray[np.bool_]) -> NDArray[np.float64]:
         return np.bincount(answers.band, values, BANDS)
 
+    expected_share = expected / sizes.clip(min=1)
     known = by_band(answers.is_member)
     unasked = (sizes - np.bincount(answers.band, minlength=BANDS)).clip(min=0)
     stands_for = (1 / answers.chance - 1).clip(min=_TINY)  # Besides itself.
