@@ -8,7 +8,17 @@ import tempfile
 
 from benchmarks.workspace import record, recorded
 
-PARTS = ["prediction", "learning", "million", "viewer", "launch", "sizes", "feeding", "gpu"]
+PARTS = [
+    "prediction",
+    "learning",
+    "million",
+    "cohort",
+    "viewer",
+    "launch",
+    "sizes",
+    "feeding",
+    "gpu",
+]
 
 if len(sys.argv) == 2:
     with tempfile.TemporaryDirectory() as home:

@@ -70,19 +70,23 @@ class Counts:
             redraw=False,
             progress=progress,
         )
-        arrays, mpp = dict(vars(take_census(stream))), cached_slide.slide.mpp
-        count = ImageCount(
-            tallies=stream.tallies if stream.has_counts else [],
-            verdict=stream.verdict,
-            mpp=mpp,
-            names=arrays.pop("names"),
+        census, mpp = take_census(stream), cached_slide.slide.mpp
+        tallies = stream.tallies if stream.has_counts else []
+        count = ImageCount(tallies=tallies, verdict=stream.verdict, mpp=mpp, names=census.names)
+        self.store(entry, count, census, binned_tissue(stream.tissue, regions, mpp))
+        return count
+
+    def store(
+        self, entry: ImageEntry, count: ImageCount, census: Census, tissue: NDArray[np.float32]
+    ) -> None:
+        arrays = {name: column for name, column in vars(census).items() if name != "names"}
+        data = safetensors.numpy.save(
+            arrays | {"tissue": tissue}, {"count": count.model_dump_json()}
         )
-        arrays["tissue"] = binned_tissue(stream.tissue, regions, mpp)
         for outdated in self._folder.glob(f"{entry.id}-*"):
             outdated.unlink(missing_ok=True)
         with replacing(self._path(entry)) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(arrays, {"count": count.model_dump_json()}))
-        return count
+            scratch.write_bytes(data)
 
     def census(self, entry: ImageEntry) -> Census:
         """Of an image that has been counted."""

@@ -1,4 +1,4 @@
-"""Base training of the panel: which image, and at what scale."""
+"""The first step of the panel: which image, and at what scale."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +12,7 @@ from napari_ending.core.images.paths import IMAGE_SUFFIXES
 from napari_ending.core.images.pixel_size import PLAUSIBLE_MPP
 from napari_ending.core.nuclei.regions import to_count
 from napari_ending.core.project.images import ImageUnavailable
+from napari_ending.core.runtime.errors import EndingError
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.parts import Panel, heading, plain_label
@@ -45,8 +46,8 @@ class ImagesPanel(Panel):
         )
         self._about = self.row(self.scale, self.relink, self.tools, stretch=0)
 
-        low, high = PLAUSIBLE_MPP
-        self.mpp = widgets.FloatSpinBox(value=0.25, min=low, max=high, step=0.0001)
+        self.mpp = widgets.FloatSpinBox(value=0, min=0, max=PLAUSIBLE_MPP[1], step=0.0001)
+        self.mpp.native.setSpecialValueText(" ")  # Blank, since any figure would be a guess.
         self.mpp.tooltip = "Micrometres per pixel: near 0.25 for a 40x scan, and 0.5 for 20x."
         self.mpp.native.setSuffix(" µm/px")
         self.whole_folder = widgets.CheckBox(value=True, text="Whole folder")
@@ -68,14 +69,15 @@ class ImagesPanel(Panel):
         self.choice.setCurrentIndex(self.choice.findData(image_list.entry and image_list.entry.id))
         size = image_list.cached_slide and image_list.cached_slide.slide.pixel_size
         self.scale.setText(str(size or "About 0.25 at 40x, and 0.5 at 20x."))
-        if size:
-            self.mpp.value = size.mpp
+        self.mpp.value = size.mpp if size else 0
         self._about.setVisible(image_list.entry is not None)
         self.scale.setVisible(image_list.cached_slide is not None)
         self.relink.setVisible(image_list.needs_relink)
         self._question.setVisible(image_list.needs_pixel_size)
 
     def _set_mpp(self) -> None:
+        if not self.mpp.value:
+            raise EndingError("Type the pixel size first: about 0.25 at 40x, and 0.5 at 20x.")
         self.app.image_list.set_pixel_size(self.mpp.value, self.whole_folder.value)
         self._question.hide()
 
