@@ -5,6 +5,7 @@ regions or pixel size, leaves that image uncounted, and never wrongly counted.
 """
 
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ from napari_ending.core.project.snapshot import Snapshot
 from napari_ending.core.runtime.digests import digest_of
 from napari_ending.core.runtime.files import replacing
 from napari_ending.core.runtime.progress import Progress, silent
+
+_RELEASE = version("napari-ending")
 
 
 class ImageCount(BaseModel):
@@ -110,5 +113,5 @@ class Counts:
         snapshot = self._snapshot
         regions = [region.name for region in snapshot.regions[entry]]
         labels = [f"{label.id} {label.name}" for label in snapshot.labels[entry]]
-        inputs = digest_of([snapshot.model.id, self.scope(entry), *regions, *labels])
+        inputs = digest_of([_RELEASE, snapshot.model.id, self.scope(entry), *regions, *labels])
         return self._folder / f"{entry.id}-{inputs}"
