@@ -22,6 +22,7 @@ from napari_ending.core.images.level import DamagedPixels
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.patched import Patched
 from napari_ending.core.images.paths import find_images
+from napari_ending.core.images.slide import slide_from_arrays
 from napari_ending.core.runtime.threads import in_parallel
 from tests.image_files import add_multiscales, planes, shrunk, write_dicom_slide
 
@@ -228,6 +229,13 @@ def test_jpeg_2000_of_any_depth_gives_its_pixels(white, patch, tmp_path):
 def test_a_picture_decoded_in_bands_is_whole(tile, patch, monkeypatch):
     monkeypatch.setattr(picture, "_BAND_PX", 10_000)
     assert np.array_equal(open_slide(tile).levels[0], patch)
+
+
+def test_a_reduced_level_in_the_wrong_colours_is_not_used(patch, caplog):
+    mislabelled = np.asarray(Image.fromarray(patch).reduce(2).convert("YCbCr"))
+    slide = slide_from_arrays([patch, mislabelled, shrunk(patch, 4)], "YXC", "a.dcm")
+    assert [level.shape[1] for level in slide.levels] == [320, 80]
+    assert "a.dcm: 1 reduced level" in caplog.text
 
 
 def test_not_a_number_is_glass(patch):

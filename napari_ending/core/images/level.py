@@ -15,6 +15,8 @@ Pixels = NDArray[np.uint8]
 _SAMPLE_SIDE = 96
 _SAMPLE_GRID = 5
 _MOST_STAND_IN_PX = 30_000_000
+_COMPARED_REACH_PX = 8
+_SAME_COLOUR = 40
 
 
 class DamagedPixels(EndingError):
@@ -72,6 +74,18 @@ class Level:
             raise DamagedPixels(f"Part of {self._name} is damaged: {error}") from error
         kept = [axis for axis in self._axes if axis in wanted]
         return block.transpose([kept.index(axis) for axis in "YXC"])
+
+    def differs_from_finer(self) -> bool:
+        """In mean colour, at the centre. Converters have mislabelled the levels that they added."""
+        rows, columns = (
+            slice(max(side // 2 - _COMPARED_REACH_PX, 0), side // 2 + _COMPARED_REACH_PX)
+            for side in self.shape[:2]
+        )
+        with suppress(DamagedPixels):
+            if (expected := self._from_finer(rows, columns)) is not None:
+                difference = self[rows, columns].mean((0, 1)) - expected.mean((0, 1))
+                return bool(np.abs(difference).max() > _SAME_COLOUR)
+        return False
 
     def _from_finer(self, rows: slice, columns: slice) -> Pixels | None:
         """None if there is no finer level, or too much of it would be needed."""

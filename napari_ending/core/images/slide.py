@@ -1,5 +1,6 @@
 """A tile or a whole slide. A tile is a slide with one level."""
 
+import logging
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +16,8 @@ from napari_ending.core.images.limits import NotColour, check_extent, check_shap
 from napari_ending.core.images.pixel_size import Calibration, PixelSize, PixelSizeNeeded
 from napari_ending.core.runtime.digests import number_of
 from napari_ending.core.runtime.errors import EndingError
+
+logger = logging.getLogger(__name__)
 
 
 class Box(NamedTuple):
@@ -146,11 +149,23 @@ def slide_from_arrays(
     white = _white_of(sample, name)
     sample = as_bytes(sample, white)
     _check_colours(sample, name)
-    levels: tuple[Level, ...] = ()
-    for array in arrays:
-        levels += (Level(array, axes, name, white, finer=levels[-1] if levels else None),)
+    levels = _pyramid(arrays, axes, name, white)
     key = number_of([str(levels[0].shape[1::-1]), sample[:, :3].copy()])
     return Slide(name, levels, key, calibration and calibration.pixel_size, calibration=calibration)
+
+
+def _pyramid(arrays: Sequence[Any], axes: str, name: str, white: float) -> tuple[Level, ...]:
+    """Less the levels whose colours are wrong, in which tissue could pass for glass."""
+    levels = [Level(arrays[0], axes, name, white)]
+    for array in arrays[1:]:
+        level = Level(array, axes, name, white, finer=levels[-1])
+        if not level.differs_from_finer():
+            levels.append(level)
+    if wrong := len(arrays) - len(levels):
+        logger.warning(
+            f"{name}: {wrong} reduced level(s) have the wrong colours, and are not used."
+        )
+    return tuple(levels)
 
 
 def _sound_sample(levels: Sequence[Level]) -> np.ndarray:
