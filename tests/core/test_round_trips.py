@@ -32,6 +32,8 @@ from napari_ending.core.learning.quick.remembering import remembered
 from napari_ending.core.nuclei.agreement import agree
 from napari_ending.core.nuclei.classes import with_classes
 from napari_ending.core.nuclei.labels import Label, Source
+from napari_ending.core.nuclei.matching import Outlines
+from napari_ending.core.nuclei.outlines import RAYS
 from napari_ending.core.nuclei.places import same_nucleus
 from napari_ending.core.nuclei.regions import FULLY_LABELLED, Region
 from napari_ending.core.project.images import ImageEntry
@@ -158,6 +160,11 @@ def test_outlines_and_later_clicks(patch_nuclei):
     assert outcome(drawn(0, 5, "a"), drawn(1, 5, "b")) == ([], 1)
     assert outcome(drawn(-2, 2, "a"), drawn(2, 2, "b")) == ([("a", True), ("b", True)], 0)
     assert outcome(Label(x, y, "a"), Label(x + 1, y, "b")) == ([("b", False)], 0)
+
+    # Either side of the edge between two nuclei, and too close to be meant for both.
+    touching = Outlines(np.array([(10.0, 10.0), (20.0, 10.0)]), np.full((2, RAYS), 5.0))
+    labels = [Label(14, 10, "a", Source.IMPORT), Label(16, 10, "b", Source.IMPORT)]
+    assert agree(labels, touching, 0.5).conflicts == [[0, 1]]
 
 
 def test_two_raters(model, slide, clicks, tile, tmp_path, caplog):

@@ -26,7 +26,7 @@ _NOT_NUCLEI = {"tile", "pathtileobject", "tmacore", "tma_core", "tmacoreobject"}
 def read_geojson(path: Path, slide: Slide, as_regions: bool = False) -> Annotations:
     """With `as_regions`, every drawn outline is a region, however small."""
     annotations = Annotations()
-    document = json.loads(read_text(path))
+    document = _parse(path)
     ours = document.get(LABELS_MEMBER, {}) if isinstance(document, dict) else {}
     left, top = ours.get("origin", slide.scanned_origin)
     for feature in _features(document):
@@ -64,7 +64,7 @@ def read_geojson(path: Path, slide: Slide, as_regions: bool = False) -> Annotati
 def read_our_nuclei(path: Path, slide: Slide) -> dict[int, Mark]:
     """Every nucleus in a result of ours, changed or not, by its id."""
     nuclei = {}
-    for feature in _features(json.loads(read_text(path))):
+    for feature in _features(_parse(path)):
         properties = feature.get("properties") or {}
         if "id" in (written := _measurements(properties)):
             outline = translate(shape(feature["geometry"]), *slide.scanned_origin)
@@ -73,13 +73,20 @@ def read_our_nuclei(path: Path, slide: Slide) -> dict[int, Mark]:
     return nuclei
 
 
+def _parse(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not JSON ({error})") from error
+
+
 def _features(node: Any) -> Iterator[dict[str, Any]]:
     if isinstance(node, list):
         for item in node:
             yield from _features(item)
-    elif node["type"] == "FeatureCollection":
+    elif node["type"].lower() == "featurecollection":
         yield from _features(node["features"])
-    elif node["type"] == "Feature":
+    elif node["type"].lower() == "feature":
         yield node
         yield from _features((node.get("properties") or {}).get("childObjects") or [])
     else:

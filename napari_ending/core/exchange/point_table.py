@@ -1,6 +1,7 @@
 """Labels as a table of points, as people, spreadsheets, QuPath, napari and scikit-image save it."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from napari_ending.core.images.pixel_size import PLAUSIBLE_MPP
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei.classes import class_key
 
-CLASS_HEADING = r"class|classification|class ?name|cell ?type"
+CLASS_HEADINGS = (r"class|classification|class ?name", r"cell ?type", "label")
+"""The first that a table has is its class column."""
 
 _POSITION = r"((centroid|cent(er|re)) ?)?{}( (centroid|coord|coordinate|position))?"
 _UNIT = r"( (px|pixels?|um|microns?))?"
@@ -21,7 +23,6 @@ _INDEX = r"(axis|centroid) {}"
 _COLUMNS = {
     "x": _POSITION.format("x") + _UNIT + "|" + _INDEX.format(1),
     "y": _POSITION.format("y") + _UNIT + "|" + _INDEX.format(0),
-    "class": CLASS_HEADING,
     "id": r"id",
     "image": r"image",
     "kind": r"object type",
@@ -42,22 +43,23 @@ class _Axis(NamedTuple):
 
 
 def read_point_table(path: Path, slide: Slide) -> Annotations:
-    table = read_table(path, "|".join([*_COLUMNS.values(), "label"]))
+    table = read_table(path, "|".join([*_COLUMNS.values(), *CLASS_HEADINGS]))
     columns = {name: table.column(pattern) for name, pattern in _COLUMNS.items()}
     axes = _axes(table, columns["x"], columns["y"], slide)
     columns["class"] = _class_column(table, slide)
-    rows = _rows_of(slide, table, columns["image"])
+    placed = [row for row in table.rows if _has_position(row, axes)]
+    rows = _rows_of(slide, placed, columns["image"])
 
-    annotations, ids = Annotations(), set[str]()
-    if len(rows) < len(table.rows):
-        annotations.skipped["of other images"] = len(table.rows) - len(rows)
+    left_out = {
+        "without coordinates": len(table.rows) - len(placed),
+        "of other images": len(placed) - len(rows),
+    }
+    annotations, ids = Annotations(skipped=+Counter(left_out)), set[str]()
     for row in rows:
         cells = {name: "" if c is None else row.cells[c] for name, c in columns.items()}
         is_a_copy = cells["id"] in ids  # That is how a row is added in a spreadsheet.
         ids.add(cells["id"])
-        if sum(map(bool, row.cells)) == 1 or all(is_missing(cells[axis]) for axis in "xy"):
-            annotations.skipped["without coordinates"] += 1
-        elif cells["kind"].casefold() in ("annotation", "tile", "tma core"):
+        if cells["kind"].casefold() in ("annotation", "tile", "tma core"):
             annotations.skipped["that are annotations, tiles or TMA cores"] += 1
         elif _is_untouched(cells, columns["code"]) and not (is_a_copy and cells["id"]):
             annotations.skipped[UNTOUCHED] += 1
@@ -105,8 +107,10 @@ def _recorded_mpp(slide: Slide) -> tuple[float, float]:
 
 def _class_column(table: Table, slide: Slide) -> int:
     advice = 'Add a column "class" with the name of each nucleus\'s class'
-    column = table.column(CLASS_HEADING)
-    if column is None and (column := table.column("label")) is not None:
+    column = next((c for c in map(table.column, CLASS_HEADINGS) if c is not None), None)
+    if column is None:
+        raise ValueError(f"it has no class column. {advice}")
+    if heading(table.header[column]) == "label":
         values = [row.cells[column] for row in table.rows]
         is_fijis = "Label" in table.header and not _FIJI_MEASUREMENTS.isdisjoint(table.header)
         if is_fijis or stem(Path(slide.name)) in values or not are_class_names(values):
@@ -114,23 +118,27 @@ def _class_column(table: Table, slide: Slide) -> int:
                 f'it has no class column, since "{table.header[column]}" names or numbers '
                 f"its objects or images. {advice}"
             )
-    if column is None:
-        raise ValueError(f"it has no class column. {advice}")
     if table.rows and all(is_missing(row.cells[column]) for row in table.rows):
         raise ValueError(f'no row has a value in its class column, "{table.header[column]}"')
     return column
 
 
-def _rows_of(slide: Slide, table: Table, column: int | None) -> list[Row]:
+def _has_position(row: Row, axes: list[_Axis]) -> bool:
+    """A lone cell is a note, whichever column it is in."""
+    is_note = sum(map(bool, row.cells)) == 1
+    return not is_note and not all(is_missing(row.cells[axis.column]) for axis in axes)
+
+
+def _rows_of(slide: Slide, rows: list[Row], column: int | None) -> list[Row]:
     """Of a table of several images, this one's rows."""
-    images = {row.cells[column] for row in table.rows} - {""} if column is not None else set()
+    images = {row.cells[column] for row in rows} - {""} if column is not None else set()
     if column is None or len(images) < 2:
-        return table.rows
+        return rows
     names = {class_key(slide.name), class_key(stem(Path(slide.name)))}
     own = {image for image in images if class_key(re.split(r"[/\\]", image)[-1]) in names}
     if not own:
         raise ValueError(f'its rows are of other images than {slide.name}, such as "{min(images)}"')
-    return [row for row in table.rows if row.cells[column] in own]
+    return [row for row in rows if row.cells[column] in own]
 
 
 def _is_untouched(cells: dict[str, str], code: int | None) -> bool:

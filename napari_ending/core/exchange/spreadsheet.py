@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,8 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _THOUSANDS = r"(?<=\d)(?:[ '’]|,(?=\d{3}\.)|\.(?=\d{3},))(?=\d{3})"
 """Separators that cannot be decimal marks, as in 1 234, 1,234.5 and 1.234,5."""
+_GROUPED = r"-?[1-9]\d{0,2}([.,])\d{3}"
+"""Such as 1,234 or 1.234."""
 
 
 class Row(NamedTuple):
@@ -54,10 +57,9 @@ class Table:
     def number(self, row: Row, column: int) -> float:
         """A cell as a finite number, with a decimal point or a decimal comma."""
         text = unicodedata.normalize("NFKC", row.cells[column]).replace("−", "-").removeprefix("'")
-        # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
-        if self.delimiter != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        if (grouped := re.fullmatch(_GROUPED, text)) and grouped[1] != self._decimal_mark:
             raise EndingError(
-                f'{self.where(row)}: the comma in "{text}" may mark decimals or thousands. '
+                f'{self.where(row)}: the "{grouped[1]}" in "{text}" may mark decimals or thousands. '
                 "Save numbers with a decimal point and no thousands separator."
             )
         plain = re.sub(_THOUSANDS, "", text).replace(",", ".")
@@ -67,6 +69,15 @@ class Table:
                 "Write it as 1234.5."
             )
         return float(plain)
+
+    @cached_property
+    def _decimal_mark(self) -> str:
+        """As the table's unambiguous numbers have it. Empty if they use both."""
+        numbers = (re.fullmatch(r"-?\d+([.,])\d+", cell) for row in self.rows for cell in row.cells)
+        marks = {n[1] for n in numbers if n and not re.fullmatch(_GROUPED, n[0])}
+        if not marks:  # Semicolons are what a spreadsheet writes where the comma is the mark.
+            return "," if self.delimiter == ";" else "."
+        return marks.pop() if len(marks) == 1 else ""
 
 
 def read_table(path: Path, expected: str = r".*[^\W\d].*") -> Table:

@@ -25,6 +25,7 @@ from napari_ending.core.nuclei.matching import (
     drawn_outline_at,
     nucleus_clicked,
 )
+from napari_ending.core.nuclei.outlines import Floats
 
 
 class Agreement(NamedTuple):
@@ -105,13 +106,21 @@ def _clicks_alike(labels: Sequence[Label], found: Outlined, mpp: float) -> Indic
 
     outline_at = drawn_outline_at(labels)
     partner = outline_at(xy)
-    outside = is_found & (partner < 0)
+    is_plain = partner < 0
+    outside = is_found & is_plain
     partner[outside] = outline_at(centres[meant[outside]])
     free = is_found & (partner < 0)
     _, first, nucleus = np.unique(meant[free], return_index=True, return_inverse=True)
     partner[free] = clicks[free][first[nucleus]]
 
+    # Clicks this close are meant for one thing, even if the edge of an outline runs between them.
+    close = _pairs_within(MISSED_RADIUS_UM / mpp, xy[is_plain], clicks[is_plain])
     alone = partner < 0
-    reach_px = (MISSED_RADIUS_UM + CLICK_TOLERANCE_UM) / mpp
-    near = KDTree(xy[alone]).query_pairs(reach_px, output_type="ndarray")
-    return np.concatenate([np.stack([clicks, partner], 1)[~alone], clicks[alone][near]])
+    on_nothing = _pairs_within(
+        (MISSED_RADIUS_UM + CLICK_TOLERANCE_UM) / mpp, xy[alone], clicks[alone]
+    )
+    return np.concatenate([np.stack([clicks, partner], 1)[~alone], close, on_nothing])
+
+
+def _pairs_within(reach_px: float, xy: Floats, rows: Indices) -> Indices:
+    return rows[KDTree(xy).query_pairs(reach_px, output_type="ndarray")]

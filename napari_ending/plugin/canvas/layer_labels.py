@@ -6,6 +6,7 @@ What a layer holds is copied on the GUI thread, and read on another.
 import re
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from napari.layers import Labels, Layer, Points, Shapes
 from napari_ending.core.exchange.annotations import Annotations, Mark
 from napari_ending.core.exchange.class_masks import MAX_MASK_PX, nuclei_of_mask
 from napari_ending.core.exchange.instance_edits import edits_in
-from napari_ending.core.exchange.point_table import CLASS_HEADING, are_class_names
+from napari_ending.core.exchange.point_table import CLASS_HEADINGS, are_class_names
 from napari_ending.core.exchange.spreadsheet import heading
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei.outlines import Floats
@@ -33,11 +34,10 @@ def can_be_labels(layer: Layer) -> bool:
 
 def classes_of(layer: Layer) -> list[str] | None:
     """From its features table, a class for each row. None if the table has no such column."""
-    columns = {heading(str(title)): title for title in layer.features}
-    for name in (*filter(re.compile(CLASS_HEADING).fullmatch, columns), "label"):
-        if name in columns:
-            values = [str(value) for value in layer.features[columns[name]]]
-            if name != "label" or are_class_names(values):
+    for pattern, title in product(CLASS_HEADINGS, layer.features):
+        if re.fullmatch(pattern, heading(str(title))):
+            values = [str(value) for value in layer.features[title]]
+            if pattern != "label" or are_class_names(values):
                 return values
     return None
 

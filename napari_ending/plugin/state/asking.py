@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
-from napari_ending.core.inference.agreed import Conflict, agreed_nuclei
+from napari_ending.core.inference.agreed import agreed_nuclei
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
@@ -14,7 +12,7 @@ from napari_ending.core.learning.suggestions.pool import Pool, draw_pool
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.agreement import describe_claim
 from napari_ending.core.nuclei.classes import channel_by_key, class_key
-from napari_ending.core.nuclei.labels import points_of
+from napari_ending.core.nuclei.labels import Label, Relabelling, points_of
 from napari_ending.core.review.crops import Spot
 from napari_ending.core.review.held_out import disputed, hold_out
 from napari_ending.core.runtime.errors import EndingError
@@ -113,21 +111,33 @@ class Asking:
         self._ask(choose)
 
     def conflicts(self) -> None:
-        """An answer replaces all the labels on its nucleus."""
         snapshot = self._opened.project.snapshot()
 
         def work(detector: Detector, progress: Progress) -> QuestionSet:
-            questions = [
-                _about_conflict(entry.id, image.cached_slide, conflict)
-                for entry, image in snapshot.labelled_images(progress).items()
-                for conflict in agreed_nuclei(
-                    detector, image.cached_slide, image.labels, progress
-                ).conflicts
-            ]
-            title = "These nuclei have labels that disagree. Which class is right?"
-            return QuestionSet(title, questions, "No nucleus has labels that disagree.")
+            claims = {}
+            for entry, image in snapshot.labelled_images(progress).items():
+                agreed = agreed_nuclei(detector, image.cached_slide, image.labels, progress)
+                for labels, under in agreed.conflicts:
+                    spot = Spot(image.cached_slide, under.xy[0], under.radii[0])
+                    claims[Question(entry.id, spot, "\n".join(map(describe_claim, labels)))] = (
+                        labels
+                    )
+            return QuestionSet(
+                "These nuclei have labels that disagree. Which class is right?",
+                list(claims),
+                "No nucleus has labels that disagree.",
+                on_answer=lambda _: self._remove_overruled(claims),
+            )
 
         self._gallery.ask(self._opened.jobs.with_detector(work))
+
+    def _remove_overruled(self, claims: dict[Question, list[Label]]) -> None:
+        """An answer replaces the labels in the outline shown, and one may lie just outside it."""
+        for question in [question for question in claims if question.answer]:
+            xy = points_of(labels := claims.pop(question))
+            stored = self._opened.project.labels.within(question.image, [*xy.min(0), *xy.max(0)])
+            left = [label for label in labels if label in stored and label.name != question.answer]
+            self._labelling.store(question.image, Relabelling([], left))
 
     def _ask(self, choose: Callable[[_Choices, Progress], QuestionSet]) -> None:
         snapshot = self._opened.project.snapshot()
@@ -147,11 +157,3 @@ class Asking:
             return choose(_Choices(snapshot.model, images, label_features, pool), progress)
 
         self._gallery.ask(self._opened.jobs.with_detector(work))
-
-
-def _about_conflict(image: int, cached_slide: CachedSlide, conflict: Conflict) -> Question:
-    """The outline is widened to hold every label, so that the answer finds them all."""
-    xy, radii = conflict.under.xy[0], conflict.under.radii[0]
-    reach_px = np.linalg.norm(points_of(conflict.labels) - xy, axis=1).max()
-    caption = "\n".join(map(describe_claim, conflict.labels))
-    return Question(image, Spot(cached_slide, xy, np.maximum(radii, reach_px)), caption)
