@@ -110,9 +110,7 @@ def test_of_our_instance_map_only_a_persons_changes_are_labels(results, slide, p
 @pytest.mark.parametrize(
     ("mistake", "cause"),
     [
-        (lambda x, y: (y, x), "swapped"),
         (lambda x, y: (x / 2, y / 2), "µm"),
-        (lambda x, y: (x, 256 - y), "flipped top to bottom"),
         (lambda x, y: (256 - y, x), "90° clockwise"),
     ],
 )

@@ -59,8 +59,8 @@ class Table:
         text = unicodedata.normalize("NFKC", row.cells[column]).replace("−", "-").removeprefix("'")
         if (grouped := re.fullmatch(_GROUPED, text)) and grouped[1] != self._decimal_mark:
             raise EndingError(
-                f'{self.where(row)}: the "{grouped[1]}" in "{text}" may mark decimals or thousands. '
-                "Save numbers with a decimal point and no thousands separator."
+                f'{self.where(row)}: the "{grouped[1]}" in "{text}" may mark decimals or '
+                "thousands. Save numbers with a decimal point and no thousands separator."
             )
         plain = re.sub(_THOUSANDS, "", text).replace(",", ".")
         if not re.fullmatch(r"[+-]?(\d{1,20}\.?\d*|\.\d+)([eE][+-]?0?\d{1,2})?", plain):

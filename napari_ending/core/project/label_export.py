@@ -1,6 +1,5 @@
 """Taking a project's labels and its model out of it, in forms that `learn` reads."""
 
-import hashlib
 from pathlib import Path
 
 from napari_ending.core.exchange.qupath import labels_as_geojson
@@ -11,9 +10,10 @@ from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.snapshot import Snapshot
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.files import check_writable, replacing
+from napari_ending.core.runtime.own_files import NotOurFile, is_replaceable, mark_as_ours
 from napari_ending.core.runtime.progress import Progress, silent, track
 
-_MODEL, _LABELS, _RECORD = "model.ending", "labels", ".exported"
+_MODEL, _LABELS = "model.ending", "labels"
 
 
 def export_labels(snapshot: Snapshot, folder: Path, progress: Progress = silent) -> int:
@@ -44,27 +44,16 @@ def _origin(snapshot: Snapshot, entry: ImageEntry) -> tuple[int, int]:
 
 
 def _replace_earlier_export(folder: Path, contents: dict[Path, bytes], project_id: str) -> None:
-    """The record has a digest of every file that an export has put in `folder`."""
-
-    def signed(data: bytes) -> str:
-        return hashlib.sha256(project_id.encode() + data).hexdigest()
-
-    record = folder / _RECORD
-    signatures = set(record.read_text().split()) if record.exists() else set()
-    present = [
-        path for path in (folder / _MODEL, *folder.glob(f"{_LABELS}/*.geojson")) if path.exists()
-    ]
-    ours = {path for path in present if signed(path.read_bytes()) in signatures}
-    for path in present:
-        if path in contents and path not in ours:
-            raise EndingError(
+    for path in contents:
+        if not is_replaceable(path, project_id):
+            raise NotOurFile(
                 f"{path} is not an unedited export of this project, so nothing was written. "
                 "Use another folder."
             )
-    # The record comes first, so that a killed export can be run again.
-    signatures |= set(map(signed, contents.values()))
-    for path, data in {record: "\n".join(sorted(signatures)).encode(), **contents}.items():
+    for path, data in contents.items():
         with replacing(path) as scratch:
             scratch.write_bytes(data)
-    for path in ours - set(contents):
-        path.unlink()
+            mark_as_ours(path, project_id, scratch)
+    for path in set(folder.glob(f"{_LABELS}/*.geojson")) - set(contents):
+        if is_replaceable(path, project_id):  # Of an image that has no labels any more.
+            path.unlink()

@@ -1,7 +1,7 @@
 """The ways of choosing nuclei for the gallery, one for each button of the Ask tab."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from napari_ending.core.inference.agreed import agreed_nuclei
 from napari_ending.core.inference.cached_slide import CachedSlide
@@ -69,7 +69,8 @@ class Asking:
                 [label.name == name for label in material.label_features.labels]
             ]
             rows = choices.most_alike(examples, material.pool.candidates, _QUESTIONS)
-            return QuestionSet(f"Are these {name} too?", material.questions(rows))
+            questions = [replace(question, call=name) for question in material.questions(rows)]
+            return QuestionSet(f"Are these {name} too?", questions)
 
         self._ask(choose)
 
