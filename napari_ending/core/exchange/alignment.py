@@ -89,7 +89,8 @@ def _readings(
     """The sample under each reading that puts every label within its image."""
     possible: dict[Slide, dict[str, Correction]] = {}
     for slide, own in labels.items():
-        xy, every = points_of(own), {_AS_GIVEN: np.copy, **misreadings(slide)}
+        xy, every = points_of(own), misreadings(slide)
+        every[_AS_GIVEN] = np.copy
         possible[slide] = {cause: put for cause, put in every.items() if _is_on(slide, put(xy))}
     first, *others = possible.values()
     return {

@@ -70,6 +70,8 @@ def read_regions(paths: Sequence[Path], slide: Slide) -> list[Region]:
             _check_on(slide, annotations.regions)
         if points := len(annotations.marks) + annotations.skipped.pop(NO_CLASS, 0):
             annotations.skipped["that are points"] = points
+        if complete := sum(region.is_fully_labelled for region in annotations.regions):
+            annotations.skipped["that mark what is fully labelled"] = complete
         _report_skipped(path, annotations)
         regions += to_count(annotations.regions)
     if paths and not regions:

@@ -36,7 +36,7 @@ def surprise(detector: Detector, points: Sequence[tuple[Slide, Floats]]) -> Floa
         shrink = mpp / slide.mpp
         corner = np.array(divmod(index, columns)[::-1]) * _PATCH_PX
         origin = (xy / shrink).astype(int) - _PATCH_PX // 2
-        _paste(mosaic[corner[1] :, corner[0] :], slide, *origin.tolist(), shrink)
+        _paste(mosaic[corner[1] :, corner[0] :], slide, origin.tolist(), shrink)
         around = xy + offsets * shrink
         around = around[((around >= 0) & (around <= slide.size)).all(1)]
         places.append(xy / shrink - origin + corner)
@@ -52,7 +52,8 @@ def surprise(detector: Detector, points: Sequence[tuple[Slide, Floats]]) -> Floa
     return -np.log(shares)
 
 
-def _paste(canvas: Pixels, slide: Slide, left: int, top: int, shrink: float) -> None:
+def _paste(canvas: Pixels, slide: Slide, origin: list[int], shrink: float) -> None:
+    left, top = origin
     box = Box(left, top, left + _PATCH_PX, top + _PATCH_PX).within(*slide.size_at(shrink))
     rows, columns = slice(box.top - top, box.bottom - top), slice(box.left - left, box.right - left)
     canvas[rows, columns] = slide.read(box, shrink)

@@ -85,7 +85,7 @@ def _standing(rows: list[int], labels: Sequence[Label]) -> list[int]:
 def _outlines_alike(labels: Sequence[Label]) -> Indices:
     """Pairs of drawn outlines, each of which holds the other's centre."""
     drawn = np.flatnonzero([label.outline is not None for label in labels])
-    tree = shapely.STRtree([labels[row].outline for row in drawn])
+    tree = shapely.STRtree([labels[row].outline for row in drawn.tolist()])
     held = set(
         zip(
             *tree.query(shapely.points(points_of(labels)[drawn]), "intersects").tolist(),

@@ -8,6 +8,7 @@ from napari.utils.transforms import Affine
 from napari_ending.core.exchange.annotations import Mark
 from napari_ending.core.exchange.instance_map import InstanceMap, box_for, instance_map
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.nuclei.classified import Nuclei
@@ -46,7 +47,10 @@ def add_nuclei_layer(app: App, image_view: ImageView, region: Region | None = No
             labels=labels,
             progress=progress,
         )
-        return instance_map(Nuclei.joined(list(stream)), box)
+        parts = list(stream)
+        if not stream.has_counts:
+            raise UnusableImage(slide.name, stream.verdict)
+        return instance_map(Nuclei.joined(parts), box)
 
     def show(painted: InstanceMap) -> None:
         with app.opened.notices.reporting():
