@@ -25,6 +25,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 OLDEST_PYTHON = (3, 14)
 EXTRAS = {"demo": "qt", "test": "test,lint", "gpu": "test,lint", "lowest": "test"}
+IN_PARALLEL = ["--numprocesses=2", "--dist=loadgroup"]
 QT_PACKAGES = [
     *("fonts-dejavu-core", "libdbus-1-3", "libegl1", "libfontconfig1", "libgl1", "libgl1-mesa-dri"),
     *("libxcb-cursor0", "libxcb-icccm4", "libxcb-image0", "libxcb-keysyms1", "libxcb-randr0"),
@@ -110,7 +111,13 @@ def main() -> None:
         run(python, "-m", "benchmarks.speed", "gpu")
     else:
         screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"]
-        run(*(screen if shutil.which("xvfb-run") else []), python, "-m", "pytest", *arguments)
+        run(
+            *(screen if shutil.which("xvfb-run") else []),
+            python,
+            "-m",
+            "pytest",
+            *(arguments or IN_PARALLEL),
+        )
 
 
 if __name__ == "__main__":

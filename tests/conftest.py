@@ -92,3 +92,11 @@ def processes():
         ["tests.core.test_durability", "tests.core.test_released_formats"]
     )
     return context
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In parallel, a file's tests share their slow fixtures, and all windows take turns."""
+    for item in items:
+        group = "plugin" if item.path.parent.name == "plugin" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))

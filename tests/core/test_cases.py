@@ -35,7 +35,10 @@ def sheet(tmp_path):
             "Study\n\nGroup;Patient ID;File name\nA;Zoë;7\n;ZOË ;C:\\s\\a\\TILE\n;P2;b/tile\n",
             "cp1252",
         ),
-        ("image\tslide\tcase\tgroup\n7\t1\tZoë\tA\na/tile\t2\tzoë\ta\nb/tile\t3\tP2\t\n", "utf-16"),
+        (
+            "image\tslide\tcase\tgroup\n7\t1\tZoë\tA\na/tile\t2\tzoë\u200b\ta\nb/tile\t3\tP2\t\n",
+            "utf-16",
+        ),
     ],
 )
 def test_a_sheet_as_people_save_it(sheet, text, encoding):

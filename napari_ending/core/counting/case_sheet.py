@@ -2,13 +2,12 @@
 
 import difflib
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from napari_ending.core.counting.cases import Case
+from napari_ending.core.counting.cases import Case, folded, printable
 from napari_ending.core.exchange.spreadsheet import Row, Table, read_table
 from napari_ending.core.images.paths import IMAGE_SUFFIXES, stem
 from napari_ending.core.runtime.errors import EndingError
@@ -94,11 +93,6 @@ def match_images[Key](rows: Sequence[SheetRow], images: Mapping[Key, Path]) -> M
     )
 
 
-def folded(name: str) -> str:
-    """Names that share this are one case, or one group."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-
-
 def _column(table: Table, plain: str, pattern: str) -> int | None:
     """The plain heading wins, as where a sheet has both "image" and "slide"."""
     exact = table.column(plain)
@@ -112,7 +106,7 @@ def _cases(table: Table, case: int, group: int | None) -> dict[str, Case]:
     grouped_on: dict[str, Row] = {}
     for row in table.rows:
         key = folded(row.cells[case])
-        cases.setdefault(key, Case(row.cells[case]))
+        cases.setdefault(key, Case(printable(row.cells[case])))
         if group is not None and row.cells[group]:
             first = grouped_on.setdefault(key, row)
             if folded(first.cells[group]) != folded(row.cells[group]):
@@ -121,7 +115,7 @@ def _cases(table: Table, case: int, group: int | None) -> dict[str, Case]:
                     f'but line {first.line} puts it in "{first.cells[group]}".'
                 )
             spelling = groups.setdefault(folded(row.cells[group]), row.cells[group])
-            cases[key] = cases[key]._replace(group=spelling)
+            cases[key] = cases[key]._replace(group=printable(spelling))
     return cases
 
 

@@ -1,5 +1,7 @@
 """Counts by case. A case is one patient or specimen, and may have many images."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -86,6 +88,16 @@ class CaseCount:
         ]
         texts = [f"{x:{form}}" if self.images and x is not None else "" for x, form in figures]
         return [*self.case, *texts, self.note]
+
+
+def printable(name: str) -> str:
+    """On one line, with single spaces and no control characters, which a figure cannot hold."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f\u200b\ufeff]", " ", name).split())
+
+
+def folded(name: str) -> str:
+    """Names that share this are one case, or one group."""
+    return printable(unicodedata.normalize("NFKC", name).casefold())
 
 
 def count_by_case(

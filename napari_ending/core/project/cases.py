@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from napari_ending.core.counting.case_sheet import folded
-from napari_ending.core.counting.cases import Case
+from napari_ending.core.counting.cases import Case, folded, printable
 from napari_ending.core.images.paths import distinct_names
 from napari_ending.core.project.database import Database
 from napari_ending.core.project.images import ImageTable
@@ -27,7 +26,7 @@ class CaseTable:
 
     def assign(self, cases: Mapping[int, Case]) -> None:
         """A case without a name takes an image's away. A case is in the last group given for it."""
-        changed = {i: Case(*(" ".join(part.split()) for part in c)) for i, c in cases.items()}
+        changed = {i: Case(*map(printable, c)) for i, c in cases.items()}
         kept = {image: case for image, case in self.given().items() if image not in changed}
         every = {image: case for image, case in (kept | changed).items() if case.name}
         # Reversed, so that the spelling which was there first stays.

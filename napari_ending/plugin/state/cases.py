@@ -5,8 +5,8 @@ from pathlib import Path
 
 from psygnal import Signal
 
-from napari_ending.core.counting.case_sheet import folded, match_images, read_case_sheet
-from napari_ending.core.counting.cases import Case
+from napari_ending.core.counting.case_sheet import match_images, read_case_sheet
+from napari_ending.core.counting.cases import Case, folded
 from napari_ending.core.images.paths import stem
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.plurals import counted
