@@ -77,7 +77,9 @@ def test_one_rare_nucleus_in_a_crowd_is_drawn_large_at_low_power(model):
     calls = Calls(np.full(count, FIRST_CLASS, np.uint8), np.ones(count, np.float32))
     xy[1], calls.channel[1] = 20_000, rare
     found, frame = Changes.between(nuclei, calls, nuclei, calls), Frame(0, 0, 50, 800, 800, 0.5)
-    style = Style(before=False, changed_only=False, hidden=(), is_filled=False)
+    style = Style(
+        before=False, changed_only=False, hidden=(), is_filled=False, chosen="inflammatory"
+    )
     picture, _ = paint_nuclei(frame, [found], Comparison(model, model), style)
     own = np.argwhere((picture[..., :3] == model.channels[rare].rgb).all(2))
     assert len(own) > 60 and own.mean(0) == pytest.approx((400, 400), abs=1)

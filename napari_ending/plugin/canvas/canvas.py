@@ -9,13 +9,14 @@ from qtpy.QtWidgets import QMainWindow
 
 from napari_ending.core.nuclei.classes import RESERVED
 from napari_ending.core.nuclei.regions import Region
+from napari_ending.core.review.changes import Changes
 from napari_ending.plugin.canvas.adoption import Adoption
 from napari_ending.plugin.canvas.corners import Corners
 from napari_ending.plugin.canvas.image_view import ImageView, is_in_um
 from napari_ending.plugin.canvas.marks import MOST_SHOWN, Marks
 from napari_ending.plugin.canvas.mouse import Mouse
 from napari_ending.plugin.canvas.overlays import Overlays, Style
-from napari_ending.plugin.canvas.painting import HEAT_SCALE, Frame
+from napari_ending.plugin.canvas.painting import HEAT_SCALE, OUTLINES_UP_TO_UM, Frame
 from napari_ending.plugin.canvas.region_layer import RegionLayer
 from napari_ending.plugin.canvas.second_view import SecondView
 from napari_ending.plugin.file_io import EXPORT_KEY
@@ -67,6 +68,7 @@ class Canvas:
         app.comparing.modes_changed.connect(self._draw_soon)
         app.opened.labels_changed.connect(self._redraw_labels)
         app.display.changed.connect(self._redraw)
+        app.labelling.active_changed.connect(self._redraw)
         app.display.peeked.connect(self._peek)
         app.previews.arrived.connect(self.corners.refresh)
         app.gallery.moved.connect(self._follow_gallery)
@@ -171,11 +173,13 @@ class Canvas:
         if not (entry and frame and self._is_set):
             return
         project, question = app.opened.project, app.gallery.current
-        labels = project.labels.within(entry.id, frame.bounds, MOST_SHOWN)
+        is_blind, is_close = app.gallery.is_blind, frame.pixel_um <= OUTLINES_UP_TO_UM
+        labels = [] if is_blind else project.labels.within(entry.id, frame.bounds, MOST_SHOWN)
+        found = app.visible.nuclei_near(frame.bounds) if labels and is_close else Changes.none()
         hidden = app.display.hidden - {app.labelling.active}  # A click must always leave a mark.
         shown = [c for c in (*RESERVED, *project.classes) if c.name not in hidden]
         spot = question.spot if question and question.image == entry.id else None
-        self.marks.draw(frame, [] if app.gallery.is_blind else labels, shown, spot)
+        self.marks.draw(frame, labels, found, shown, spot)
 
     def _follow_gallery(self) -> None:
         self._following.start(_FOLLOW_MS)
@@ -249,6 +253,7 @@ class Canvas:
 
     def _draw_overlays(self, frame: Frame) -> None:
         app, comparing = self._app, self._app.comparing
+        display, chosen = app.display, app.labelling.active
         changed_only = Mode.CHANGED_ONLY in comparing.modes
         self._show_second(Mode.SIDE_BY_SIDE in comparing.modes)
         views = [(self.image_view, self.overlays, comparing.shows_before)]
@@ -257,7 +262,7 @@ class Canvas:
         for image_view, overlays, before in views:
             frame = image_view.frame() or frame
             tiles = [] if app.gallery.is_blind else app.visible.within(frame.bounds)
-            style = Style(before, changed_only, app.display.hidden, app.display.is_filled)
+            style = Style(before, changed_only, display.hidden, display.is_filled, chosen)
             overlays.draw(frame, tiles, comparing.comparison, style)
             image_view.caption(self._caption(before, changed_only))
         if hottest := self.overlays.hottest_per_mm2:

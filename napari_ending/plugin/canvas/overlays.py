@@ -28,6 +28,7 @@ class Style(NamedTuple):
     changed_only: bool
     hidden: Collection[str]
     is_filled: bool
+    chosen: str | None
 
 
 class Overlays:
@@ -76,7 +77,8 @@ def paint_nuclei(
     pictures: dict[bool, Pixels] = {}
     commonest_first = np.argsort(-counts)[: np.count_nonzero(counts)]
     for value in commonest_first.tolist():
-        rows, rgb = np.flatnonzero(is_shown & (channel == value)), comparison.channels[value].rgb
+        rows = np.flatnonzero(is_shown & (channel == value))
+        name, rgb = comparison.channels[value].name, comparison.channels[value].rgb
         is_rare = value >= FIRST_CLASS and len(rows) <= rare_up_to
         is_new = bool(comparison.is_new[value])
         if is_new not in pictures:
@@ -88,6 +90,8 @@ def paint_nuclei(
             painting.paint_dots(picture, frame, xy[rows], rgb, least=3)
         else:
             painting.paint_dots(picture, frame, xy[rows[::thinning]], rgb, least=1)
-        if is_rare and len(rows) <= _MOST_RINGS and frame.pixel_um > _RINGS_FROM_UM:
+        # Rings cover tissue, so they are only for what the user is looking for.
+        is_sought = is_new or name == style.chosen or counts.sum() <= rare_up_to
+        if is_rare and is_sought and len(rows) <= _MOST_RINGS and frame.pixel_um > _RINGS_FROM_UM:
             painting.paint_rings(picture, frame, xy[rows], rgb)
     return [pictures.get(False), pictures.get(True)]

@@ -19,10 +19,10 @@ HEAT_FROM_UM = 2.5
 
 Colour = tuple[int, ...]
 
-_LINES = ((0, np.inf), (0.7, 0.35), (1.4, 0.15))
+_LINES = ((0, np.inf), (0.7, 0.6), (1.4, 0.15))
 """An outline's lines: how many pixels outside the edge, and up to what size of screen pixel."""
 _FILL_OPACITY = 120
-_RING_UM, _LEAST_RING_PX = 9, 6
+_RING_UM, _LEAST_RING_PX = 7, 6
 _BLACK, _WHITE = (0, 0, 0, 255), (255, 255, 255, 255)
 _HEAT_CELL_PX = 8
 _BITS = 3
@@ -105,7 +105,7 @@ def paint_rings(picture: Pixels, frame: Frame, xy: outlines.Floats, rgb: Colour)
     """Round each nucleus, at a size that catches the eye however far out the view is."""
     local, seen = frame.place(xy)
     radius = frame.pixels(max(_RING_UM / frame.pixel_um, _LEAST_RING_PX))
-    for ink, width in ((_WHITE if is_dark(rgb) else _BLACK, 4), ((*rgb, 255), 2)):
+    for ink, width in ((edge_for(rgb), 4), ((*rgb, 255), 2)):
         for centre in local[seen].astype(int).tolist():
             cv2.circle(picture, centre, radius, ink, frame.pixels(width))
 
@@ -130,6 +130,11 @@ def heat_colours(shares: NDArray[np.floating]) -> Pixels:
     level = 255 * np.sqrt(shares)
     planes = [np.full_like(level, 255), level, np.zeros_like(level), level * 0.7]
     return np.stack(planes, -1).astype(np.uint8)
+
+
+def edge_for(rgb: Colour) -> Colour:
+    """The RGBA that sets a mark of this colour off from the tissue."""
+    return _WHITE if is_dark(rgb) else _BLACK
 
 
 def is_dark(rgb: Colour) -> bool:

@@ -69,11 +69,13 @@ class Gallery:
 
     def ask(self, choose: Callable[[Progress], QuestionSet]) -> None:
         """`choose` runs in the background."""
-        labels = self._opened.project.labels
+        labels, cases = self._opened.project.labels, self._opened.project.cases.all()
 
         def work(progress: Progress) -> QuestionSet:
             question_set = choose(progress)
             if not question_set.is_blind:
+                for question in question_set.questions:
+                    question.case = question.case or cases[question.image].name
                 for question, name in present_labels(labels, question_set.questions).items():
                     question.label = name
             return question_set

@@ -1,10 +1,12 @@
 """What there is to say about the nucleus under the mouse."""
 
+from pathlib import Path
+
 import numpy as np
 
 from napari_ending.core.nuclei import clicking
 from napari_ending.core.nuclei.channels import BACKGROUND
-from napari_ending.core.nuclei.labels import Source
+from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.nuclei.matching import Outlines, nucleus_clicked
 from napari_ending.plugin.state.app import App
 
@@ -32,4 +34,9 @@ def describe_nucleus(app: App, x: float, y: float) -> str:
     # Those that a right-click here would remove.
     near = app.labelling.labels_near(entry.id, (x, y, x, y), mpp)
     labels = clicking.click(xy, None, near, found, mpp).old if near else []
-    return "\n".join([*lines, *(f"{_WHOSE[label.source]}: {label.name}" for label in labels)])
+    return "\n".join([*lines, *map(_describe_label, labels)])
+
+
+def _describe_label(label: Label) -> str:
+    origin = f" ({Path(label.file).name})" if label.file else ""
+    return f"{_WHOSE[label.source]}: {label.name}{origin}"

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from psygnal import Signal
+from scipy.spatial import KDTree
 
 from napari_ending.core.nuclei import clicking
 from napari_ending.core.nuclei.class_tree import SEPARATOR, is_kind_of
@@ -84,16 +85,28 @@ class Labelling:
 
     def answer(self, answers: Sequence[tuple[int, Spot, str]]) -> None:
         """Label nuclei that the model asked about, each by its image and class, as one undo."""
-        by_image: dict[int, list[Relabelling]] = defaultdict(list)
+        by_image: dict[int, list[tuple[Spot, str]]] = defaultdict(list)
         for image, spot, name in answers:
-            old = self.labels_on(image, spot)
-            by_image[image].append(clicking.relabel(old, spot.xy, name, Source.ANSWER))
-        self._store_all({image: _joined(parts) for image, parts in by_image.items()})
+            by_image[image].append((spot, name))
+        self._store_all({image: self._answered(image, own) for image, own in by_image.items()})
+
+    def _answered(self, image: int, answers: Sequence[tuple[Spot, str]]) -> Relabelling:
+        """One query finds the nuclei with a label nearby, so that thousands need not take long."""
+        xy, mpp = np.array([spot.xy for spot, _ in answers]), answers[0][0].cached_slide.slide.mpp
+        (left, top), (right, bottom) = xy.min(0).tolist(), xy.max(0).tolist()
+        labels = self.labels_near(image, (left, top, right, bottom), mpp)
+        distances, _ = KDTree(points_of(labels)).query(xy, p=np.inf)
+        new: list[Label] = []
+        old: list[Label] = []
+        for (spot, name), distance in zip(answers, distances.tolist(), strict=True):
+            own = self.labels_on(image, spot) if distance <= MAX_NUCLEUS_UM / mpp else []
+            relabelling = clicking.relabel(own, spot.xy, name, Source.ANSWER)
+            new += relabelling.new
+            old += relabelling.old
+        return Relabelling(new, old)
 
     def labels_on(self, image: int, spot: Spot) -> list[Label]:
-        (x, y), mpp = spot.xy.tolist(), spot.cached_slide.slide.mpp
-        if not self.labels_near(image, (x, y, x, y), mpp):
-            return []
+        mpp = spot.cached_slide.slide.mpp
         return clicking.labels_of(spot.xy, spot.radii, *self._near(image, spot.xy, mpp), mpp)
 
     def labels_near(self, image: int, bounds: Bounds, mpp: float) -> list[Label]:
@@ -162,8 +175,3 @@ class Labelling:
         self._keyed = names
         if self.active not in (None, *(c.name for c in RESERVED), *names):
             self.choose(None)
-
-
-def _joined(parts: Sequence[Relabelling]) -> Relabelling:
-    new = [label for part in parts for label in part.new]
-    return Relabelling(new, [label for part in parts for label in part.old])

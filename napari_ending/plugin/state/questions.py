@@ -7,6 +7,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from napari_ending.core.nuclei.agreement import agree
 from napari_ending.core.nuclei.labels import by_people
 from napari_ending.core.nuclei.matching import Outlines, label_of_each
 from napari_ending.core.project.labels import LabelTable
@@ -29,7 +30,7 @@ class Question:
     confidence: float | None = None
     case: str = ""
     label: str | None = None
-    """The class that the nucleus is labelled as. The gallery looks it up."""
+    """The class that the nucleus is labelled as. The gallery looks up this and the case."""
 
     def __post_init__(self) -> None:
         self.call = self.call or self.after
@@ -70,7 +71,7 @@ def orders_for(question_set: QuestionSet) -> list[Order]:
         return orders
     if all(question.confidence is not None for question in questions):
         orders += [Order.LEAST_SURE, Order.SUREST]
-    if len({question.image for question in questions}) > 1:
+    if len({question.case for question in questions}) > 1:
         orders.append(Order.CASE)
     return orders
 
@@ -84,7 +85,7 @@ def in_order(questions: Sequence[Question], order: Order) -> list[Question]:
 
 
 def present_labels(table: LabelTable, questions: Sequence[Question]) -> dict[Question, str]:
-    """The class of each nucleus that a person has labelled. Any thread may call this."""
+    """The class of each nucleus that people agree on. Any thread may call this."""
     by_image, names = defaultdict(list), {}
     for question in questions:
         by_image[question.image].append(question)
@@ -92,7 +93,8 @@ def present_labels(table: LabelTable, questions: Sequence[Question]) -> dict[Que
         nuclei = Outlines(np.array([q.spot.xy for q in own]), np.array([q.spot.radii for q in own]))
         reach = float(nuclei.radii.max())
         bounds = [*(nuclei.xy.min(0) - reach).tolist(), *(nuclei.xy.max(0) + reach).tolist()]
-        labels = by_people(table.within(image, bounds))
+        mpp = own[0].spot.cached_slide.slide.mpp
+        labels = agree(by_people(table.within(image, bounds)), nuclei, mpp).labels
         for question, row in zip(own, label_of_each(labels, nuclei).tolist(), strict=True):
             if row >= 0:
                 names[question] = labels[row].name

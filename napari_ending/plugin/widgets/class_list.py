@@ -21,7 +21,7 @@ _BRANCH = " └ "
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 _COLUMNS = {
     NAME: ("Class", "Choose a class, then click its nuclei. Right-click a class for more."),
-    KEY: ("Key", "The number key that chooses the class."),
+    KEY: ("Key ", "The number key that chooses the class."),
     LABELS: ("Labels", "Yours, in the whole project."),
     FOUND: ("Found", "In this image or its regions, with subtypes, as an export counts them."),
     SLIDER: ("Sensitivity", "Left for fewer false calls, and right for fewer misses."),

@@ -1,5 +1,6 @@
 """Step 2 of the panel: the classes, and all that can be done to one."""
 
+from collections.abc import Callable
 from functools import partial
 
 from qtpy.QtCore import QPoint, Qt
@@ -10,6 +11,7 @@ from napari_ending.core.nuclei.classes import (
     NucleusClass,
     checked_name,
 )
+from napari_ending.core.nuclei.spelling import look_alike
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.class_list import ClassList
@@ -54,13 +56,8 @@ class ClassesPanel(Panel):
             self.entry(menu, "Count it as a new class", partial(history.mark_old, chosen, False))
         menu.addSeparator()
         restyle = partial(history.restyle_class, chosen)
-        self.entry(
-            menu,
-            "Rename…",
-            lambda: dialogs.text(
-                self, "Name", chosen.name, lambda name: restyle(name, chosen.colour)
-            ),
-        )
+        rename = partial(self._rename, chosen)
+        self.entry(menu, "Rename…", lambda: dialogs.text(self, "Name", chosen.name, rename))
         self.entry(
             menu,
             "Colour…",
@@ -85,14 +82,33 @@ class ClassesPanel(Panel):
         return menu
 
     def _add_subtype(self, parent: NucleusClass, name: str) -> None:
-        self.app.labelling.add_class(f"{parent.name}{SEPARATOR}{checked_name(name)}")
+        self._unless_misspelt(
+            f"{parent.name}{SEPARATOR}{checked_name(name)}", self.app.labelling.add_class
+        )
+
+    def _rename(self, chosen: NucleusClass, name: str) -> None:
+        restyle = partial(self.app.history.restyle_class, chosen, colour=chosen.colour)
+        self._unless_misspelt(name, restyle, renamed=chosen)
+
+    def _unless_misspelt(
+        self, name: str, use: Callable[[str], object], renamed: NucleusClass | None = None
+    ) -> None:
+        others = [c.name for c in self.app.opened.project.classes if c != renamed]
+        if other := look_alike(checked_name(name), others):
+            doubt = f'"{name}" looks like "{other}", and the two would split one kind of nucleus.'
+            dialogs.confirm(self, f"{doubt} Use it anyway?", partial(use, name))
+        else:
+            use(name)
 
     def _remove(self, chosen: NucleusClass) -> None:
         self.app.history.retire_class(chosen)
         self.app.opened.notices.tell(f"Removed {chosen.name}. Add it again to get its labels back.")
 
     def _add(self) -> None:
-        self.app.labelling.add_class(self.new_name.text())
+        self._unless_misspelt(self.new_name.text(), self._add_typed)
+
+    def _add_typed(self, name: str) -> None:
+        self.app.labelling.add_class(name)
         self.new_name.clear()
         self.new_name.clearFocus()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from qtpy.QtCore import QPointF, QRect, QRectF, Qt
+from qtpy.QtCore import QPoint, QPointF, QRect, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF, QResizeEvent
 from qtpy.QtWidgets import QWidget
 
@@ -73,11 +73,22 @@ class CloseUp(QWidget):
             paint_nucleus(painter, QRect(0, 0, side, side), question, source)
             start, length = QPointF(8, side - 8), side * _SCALE_BAR_UM / source.side_um
             _edged_line(painter, [start, start + QPointF(length, 0)])
-            painter.setPen(QColor("black"))
-            painter.drawText(start - QPointF(0, 5), f"{_SCALE_BAR_UM} µm")
+            _note(painter, QPoint(8, side - 16), f"{_SCALE_BAR_UM} µm")
+            if not self._gallery.is_blind:
+                sureness = "" if question.confidence is None else f"{question.confidence:.0%} sure"
+                about = " · ".join(filter(None, [sureness, question.case]))
+                _note(painter, QPoint(8, 4 + self.fontMetrics().ascent()), about)
 
     def _redraw(self) -> None:
         self.update()
+
+
+def _note(painter: QPainter, start: QPoint, text: str) -> None:
+    if text:
+        box = painter.fontMetrics().boundingRect(text).translated(start)
+        painter.fillRect(box.adjusted(-3, 0, 4, 0), QColor(0, 0, 0, 170))
+        painter.setPen(QColor("white"))
+        painter.drawText(start, text)
 
 
 def _edged_line(painter: QPainter, points: list[QPointF]) -> None:

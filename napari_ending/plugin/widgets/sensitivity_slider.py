@@ -26,6 +26,7 @@ class SensitivitySlider(QWidget):
         self.handle.setStyleSheet(
             "QSlider::groove:horizontal { height: 4px; border-radius: 2px; background: #707884 }"
             "QSlider::handle:horizontal { width: 10px; margin: -3px 0; border-radius: 5px }"
+            "QSlider::handle:horizontal { background: #4aa3ff }"
         )
         self.handle.valueChanged.connect(self.moved)
         self.setStyleSheet("background: transparent")
