@@ -27,7 +27,8 @@ def pick(user, row, modifiers=Qt.KeyboardModifier.NoModifier):
 
 
 def showing(user):
-    return {dock.objectName() for dock in user.window.findChildren(QDockWidget) if dock.isVisible()}
+    docks = user.window.findChildren(QDockWidget)
+    return {dock.objectName(): dock.geometry() for dock in docks if dock.isVisible()}
 
 
 def test_many_answers_at_once_with_live_learning_and_then_a_blind_check(user, tile, patch_nuclei):

@@ -94,7 +94,8 @@ class Model:
 
     def describe(self) -> str:
         """Its id, its classes and the steps that made it, one to a line."""
-        steps = [f"{number}. {step.summary}" for number, step in enumerate(self.lineage, 1)]
+        since = [step.summary for step in self.lineage if step.kind != "step 1"]
+        steps = [f"{number}. {words}" for number, words in enumerate(["Base training", *since], 1)]
         return "\n".join([f"Model {self.id}: {', '.join(self.class_names)}", *steps])
 
     def channel_of(self, name: str) -> int:

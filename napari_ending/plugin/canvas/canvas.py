@@ -271,12 +271,13 @@ class Canvas:
             self.corners.legend.hide()
 
     def _peek(self, is_peeking: bool) -> None:
-        for image_view in filter(None, (self.image_view, self.second and self.second.image_view)):
-            image_view.veil(is_peeking)
+        self.image_view.veil(is_peeking)
+        if self.second:
+            self.second.image_view.veil(is_peeking)
 
     def _caption(self, before: bool, changed_only: bool) -> str:
         comparing = self._app.comparing
         if not comparing.has_before or self._app.gallery.is_blind:
             return ""
         title = f"Before ({comparing.before.name})" if before else f"After ({comparing.after.name})"
-        return f"{title}: changes only" if changed_only else title
+        return f"{title}\nOnly changed" if changed_only else title

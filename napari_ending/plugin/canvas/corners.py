@@ -88,8 +88,8 @@ class Corners(QObject):
             widget.move(right - widget.width(), top)
             top += widget.height() + _GAP_PX
         bottom = self._surface.height()
-        for widget in (self.legend, self.hover):
-            if not widget.isHidden():
-                widget.adjustSize()
-                bottom -= widget.height() + _GAP_PX
-                widget.move(_GAP_PX, bottom)
+        for note in (self.legend, self.hover):
+            if not note.isHidden():
+                note.adjustSize()
+                bottom -= note.height() + _GAP_PX
+                note.move(_GAP_PX, bottom)

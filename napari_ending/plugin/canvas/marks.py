@@ -89,7 +89,7 @@ def _mark(picture: Pixels, frame: Frame, spot: Spot) -> None:
     """The gallery's corner marks, which stay large enough to find at low power."""
     corners = corner_marks(spot).reshape(-1, 2)
     least = frame.pixels(_LEAST_MARK_PX) * frame.step
-    corners *= max(least / np.ptp(corners, axis=0).max(), 1)
+    corners *= max(least / float(np.ptp(corners, axis=0).max()), 1.0)
     _trace(picture, frame, spot.xy + corners, np.arange(len(corners)) // 3, _WHITE, 2)
 
 

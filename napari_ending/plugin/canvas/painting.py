@@ -95,7 +95,7 @@ def paint_dots(picture: Pixels, frame: Frame, xy: outlines.Floats, rgb: Colour, 
     local, seen = frame.place(xy)
     x, y = local[seen].astype(int).T
     pixels, ink = picture.view(np.uint32)[..., 0], np.array([*rgb, 255], np.uint8).view(np.uint32)
-    size = frame.pixels(int(np.clip(5 / frame.pixel_um, least, 4)))
+    size = frame.pixels(np.clip(round(5.5 / frame.pixel_um), least, 4))
     for down, across in np.ndindex(size, size):
         rows = (y + down - size // 2).clip(0, frame.height - 1)
         pixels[rows, (x + across - size // 2).clip(0, frame.width - 1)] = ink
@@ -118,7 +118,7 @@ def paint_heat(frame: Frame, xy: outlines.Floats) -> tuple[Pixels, float]:
     x, y = (local[seen] / cell).astype(int).T
     counts = np.bincount(y * columns + x, minlength=rows * columns).reshape(rows, columns)
     density = cv2.GaussianBlur(counts.astype(np.float32), (0, 0), 1.2)
-    heat = heat_colours(density / max(density.max(), 1e-6))
+    heat = heat_colours(density.astype(np.float32) / max(float(density.max()), 1e-6))
     large = cv2.resize(heat, None, fx=cell, fy=cell)
     cell_mm2 = (cell * frame.step * frame.mpp / 1000) ** 2
     picture = np.asarray(large[: frame.height, : frame.width], np.uint8)

@@ -1,6 +1,7 @@
 """The gallery: nuclei put to the user, whichever feature chose them."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain
 
 from psygnal import Signal
 
@@ -43,6 +44,7 @@ class Gallery:
         self.close_ups = Pictures(opened.jobs.lane(), _CLOSE_UP_UM, spare=50)
         self._is_answering = False
         self.question_set: QuestionSet | None = None
+        self.selected: list[int] = []
         self._reset(None)
         labelling.clicked.connect(self.stop_listening)
         opened.labels_changed.connect(self._follow_labels)
@@ -185,7 +187,7 @@ class Gallery:
 
     def _next_open(self, start: int) -> int | None:
         """The first row from `start` on, and then from the top, that still wants an answer."""
-        rows = [*range(start, len(self.questions)), *range(start)]
+        rows = chain(range(start, len(self.questions)), range(start))
         return next((row for row in rows if not self.is_settled(self.questions[row])), None)
 
     def is_settled(self, question: Question) -> bool:
@@ -224,7 +226,7 @@ class Gallery:
         self.questions = list(question_set.questions) if question_set else []
         """In the order in which they are shown, which `index` and `selected` refer to."""
         self.index = 0
-        self.selected: list[int] = []
+        self.selected = []
         self.listening = False
         """Whether number keys answer the selected questions, rather than choose a class."""
         self._is_about_labels = all(question.label for question in self.questions)

@@ -69,7 +69,7 @@ class ClassList(QTreeWidget):
         return self.model().index(row, NAME).data(Qt.ItemDataRole.UserRole)
 
     def slider(self, row: int) -> SensitivitySlider:
-        slider = self.itemWidget(self.topLevelItem(row), SLIDER)
+        slider = self.indexWidget(self.model().index(row, SLIDER))
         assert isinstance(slider, SensitivitySlider)
         return slider
 

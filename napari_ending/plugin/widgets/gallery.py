@@ -1,11 +1,12 @@
 """The gallery's dock, under the canvas."""
 
 from collections.abc import Callable
+from typing import cast
 
 from napari.qt import Window
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QHideEvent
-from qtpy.QtWidgets import QComboBox, QSizePolicy, QSlider
+from qtpy.QtWidgets import QComboBox, QSizePolicy, QSlider, QWidget
 
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.state.questions import Order, orders_for
@@ -88,7 +89,7 @@ class GalleryDock(Panel):
         if not self.parent():
             self._dock()
         self.show()
-        self.parentWidget().show()
+        cast(QWidget, self.parentWidget()).show()
         self.grid.setFocus()
 
     def _dock(self) -> None:

@@ -46,7 +46,7 @@ class GalleryGrid(QListView):
         self.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setStyleSheet("QListView { background: transparent; border: 0 }")
+        self.setStyleSheet("QListView { background: transparent; border: 0; font-size: 8pt }")
         self.setMinimumSize(USUAL_PX, USUAL_PX)
 
         self.selectionModel().selectionChanged.connect(self._share_selection)

@@ -76,7 +76,7 @@ def _actions(app: App) -> dict[str, Callable[[], Any]]:
         **{str(key): partial(app.press_number, key) for key in range(10)},
         "Q": partial(app.labelling.choose, None),
         "Ctrl+Z": app.undo,
-        "Ctrl+Shift+Z": app.undo_stack.redo,
+        "Ctrl+Shift+Z": partial(_redo, app),
         "L": app.learning.learn,
         "F": partial(app.comparing.toggle, Mode.BEFORE),
         "C": partial(app.comparing.toggle, Mode.CHANGED_ONLY),
@@ -85,7 +85,20 @@ def _actions(app: App) -> dict[str, Callable[[], Any]]:
         "S": lambda: app.gallery.select(app.gallery.index + 1),
         "R": app.gallery.confirm_the_rest,
         "O": app.display.toggle_fill,
-        "I": lambda: app.labelling.active and app.display.show_alone(app.labelling.active),
+        "I": partial(_show_chosen_alone, app),
         "PgUp": partial(app.image_list.turn, -1),
         "PgDown": partial(app.image_list.turn, 1),
     }
+
+
+def _show_chosen_alone(app: App) -> None:
+    if app.labelling.active:
+        app.display.show_alone(app.labelling.active)
+    else:
+        app.display.show_all()
+
+
+def _redo(app: App) -> None:
+    """Not during a blind check, when labels are hidden and would change unseen."""
+    if not app.gallery.is_blind:
+        app.undo_stack.redo()

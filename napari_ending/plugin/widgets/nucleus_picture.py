@@ -77,7 +77,8 @@ class CloseUp(QWidget):
             if not self._gallery.is_blind:
                 sureness = "" if question.confidence is None else f"{question.confidence:.0%} sure"
                 about = " · ".join(filter(None, [sureness, question.case]))
-                _note(painter, QPoint(8, 4 + self.fontMetrics().ascent()), about)
+                for line, text in enumerate([about, *question.caption.splitlines()], 1):
+                    _note(painter, QPoint(8, line * self.fontMetrics().height()), text)
 
     def _redraw(self) -> None:
         self.update()

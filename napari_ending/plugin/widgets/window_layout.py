@@ -1,9 +1,10 @@
 """Making room in napari's window, and leaving it as it was."""
 
 from collections.abc import Callable
+from typing import cast
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDockWidget, QMainWindow
+from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 _LAYER_DOCKS = ("layer controls", "layer list")
 _SIDE_DOCKS = {
@@ -27,8 +28,9 @@ def hide_layer_docks(window: QMainWindow) -> list[QDockWidget]:
 
 def make_room_below_canvas(window: QMainWindow) -> Callable[[], None]:
     """Returns the function that puts everything back."""
-    is_narrow = window.centralWidget().width() < _WIDE_ENOUGH_PX
+    is_narrow = cast(QWidget, window.centralWidget()).width() < _WIDE_ENOUGH_PX
     hidden = hide_layer_docks(window) if is_narrow else []
+    widths, heights = [dock.width() for dock in hidden], [dock.height() for dock in hidden]
     # The side docks keep their full height. Stacked on another, they outgrow a small screen.
     corners = {corner: window.corner(corner) for corner in _SIDE_DOCKS}
     for corner, area in _SIDE_DOCKS.items():
@@ -39,5 +41,7 @@ def make_room_below_canvas(window: QMainWindow) -> Callable[[], None]:
             window.setCorner(corner, area)
         for dock in hidden:
             dock.show()
+        window.resizeDocks(hidden, widths, Qt.Orientation.Horizontal)
+        window.resizeDocks(hidden, heights, Qt.Orientation.Vertical)
 
     return put_back
