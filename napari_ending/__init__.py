@@ -11,7 +11,12 @@ if TYPE_CHECKING:
     from napari_ending.core.checking import draw_check
     from napari_ending.core.images.verdict import UnusableImage, Verdict
     from napari_ending.core.learning.base.train import train
-    from napari_ending.core.model.class_edits import merge_classes, remove_class, restyle_class
+    from napari_ending.core.model.class_edits import (
+        merge_classes,
+        remove_class,
+        restyle_class,
+        set_sensitivity,
+    )
     from napari_ending.core.model.file import load_model, save_model
     from napari_ending.core.model.model import Model
     from napari_ending.core.nuclei.classified import Nuclei
@@ -23,7 +28,7 @@ _HOMES = {
     "checking": ("draw_check",),
     "images.verdict": ("UnusableImage", "Verdict"),
     "runtime.errors": ("EndingError",),
-    "model.class_edits": ("merge_classes", "remove_class", "restyle_class"),
+    "model.class_edits": ("merge_classes", "remove_class", "restyle_class", "set_sensitivity"),
     "learning.base.train": ("train",),
     "model.model": ("Model",),
     "model.file": ("load_model", "save_model"),
@@ -47,6 +52,7 @@ __all__ = [
     "restyle_class",
     "review",
     "save_model",
+    "set_sensitivity",
     "train",
 ]
 

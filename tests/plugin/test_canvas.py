@@ -2,8 +2,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from PIL import Image
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication, QPushButton
 
 from napari_ending.core.model.heads import Calls
 from napari_ending.core.nuclei.channels import FIRST_CLASS
@@ -68,6 +70,33 @@ def test_eyes_hover_sliders_and_the_overview(teacher, clicks, tmp_path):
     user.settle()
     assert user.viewer.scene.camera.center[1:] == pytest.approx((64, 40), abs=2)
     assert corners.overview.box.contains(spot) and user.project.labels.tally().total() == 12
+
+
+def test_the_image_list_and_what_closing_the_panel_leaves(user, tile, patch, clicks):
+    viewer, pressed = user.viewer, []
+    viewer.bind_key("L", lambda _: pressed.append("L"))
+    viewer.canvas.overlays.text.update({"text": "mine", "visible": True})
+    Image.fromarray(patch[:128]).save(tile.with_name("upper.png"))
+    user.open(tile.parent)
+    user.teach(clicks[:3])
+    user.key(Qt.Key.Key_L)
+    assert viewer.canvas.overlays.text.text == "After (v2)" and not pressed
+
+    chooser = user.widget.images.choice
+    chooser.showPopup()
+    user.settle()
+    assert chooser.lines(0) == ["1/2  tile.png", "3 labels", "Quality: ok"]
+    previews = [user.app.previews.get(entry).shape for entry in user.project.images.all()]
+    assert previews == [(153, 192, 3), (76, 192, 3)]
+    chooser.hidePopup()
+
+    user.dock.destroyOnClose()
+    user.window.activateWindow()
+    QApplication.processEvents()
+    QTest.keyClick(user.surface, Qt.Key.Key_L)
+    assert pressed == ["L"] and viewer.canvas.overlays.text.text == "mine"
+    assert not viewer.canvas.overlays.scale_bar.visible
+    assert not any(button.isVisible() for button in user.surface.findChildren(QPushButton))
 
 
 def test_one_rare_nucleus_in_a_crowd_is_drawn_large_at_low_power(model):

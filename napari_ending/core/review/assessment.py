@@ -8,7 +8,11 @@ import numpy as np
 from napari_ending.core.counting.checks.result import CheckResult
 from napari_ending.core.exchange.labelled_images import LabelledImage
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
+from napari_ending.core.learning.quick.label_features import (
+    LabelFeatures,
+    describe_labels,
+    without_conflicts,
+)
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.channels import FIRST_CLASS
 from napari_ending.core.nuclei.labels import by_people, points_of
@@ -49,6 +53,10 @@ def assess(
     versions = versions or {"before": comparison.before, "after": comparison.after}
     images = [image._replace(labels=by_people(image.labels)) for image in labelled_images]
     models = {m.id: m for m in (comparison.before, comparison.after, *versions.values())}
+    # Two networks may group labels differently, and their rows must line up.
+    for network in {m.network.fingerprint: m.network for m in models.values()}.values():
+        with detector.sibling(network) as own:
+            images = without_conflicts(own, images)
     described: dict[str, tuple[LabelFeatures, Unlabelled]] = {}
     judged: dict[str, Judged] = {}
     for model in track(models.values(), "Scoring on your labels", progress):

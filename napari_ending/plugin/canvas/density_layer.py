@@ -41,8 +41,8 @@ class DensityLayer:
             affine=self._image_view.to_world
             @ [[step, 0, step / 2], [0, step, step / 2], [0, 0, 1]],
         )
-        layer.colorbar.update({"visible": True, "box": True})
-        layer.name_overlay.update({"visible": True, "box": True, "position": "top_right"})
+        layer.colorbar.update({"visible": True, "box": True, "position": "bottom_right"})
+        layer.name_overlay.update({"visible": True, "box": True, "position": "top_center"})
         return layer
 
     def _square(self, hotspot: Hotspot) -> Shapes:

@@ -4,17 +4,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from magicgui import widgets
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QMenu
+from qtpy.QtWidgets import QMenu
 
-from napari_ending.core.exchange.label_files import READERS
+from napari_ending.core.exchange.label_files import READERS, REGION_READERS
 from napari_ending.core.images.paths import IMAGE_SUFFIXES
 from napari_ending.core.images.pixel_size import PLAUSIBLE_MPP
 from napari_ending.core.nuclei.regions import to_count
 from napari_ending.core.project.images import ImageUnavailable
 from napari_ending.core.runtime.errors import EndingError
+from napari_ending.plugin.canvas.image_view import ImageView
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
+from napari_ending.plugin.widgets.image_chooser import ImageChooser
+from napari_ending.plugin.widgets.layer_menu import offer_layers, offer_nuclei
 from napari_ending.plugin.widgets.parts import Panel, heading, plain_label
 
 _IMAGES = dialogs.patterns("Images", IMAGE_SUFFIXES)
@@ -23,18 +25,12 @@ _IMAGES = dialogs.patterns("Images", IMAGE_SUFFIXES)
 class ImagesPanel(Panel):
     """The image list, the pixel size and the image tools."""
 
-    def __init__(self, app: App, draw_region: Callable[[], None]) -> None:
+    def __init__(self, app: App, draw_region: Callable[[], None], image_view: ImageView) -> None:
         super().__init__(app)
-        self._draw_region = draw_region
+        self._draw_region, self._image_view = draw_region, image_view
         image_list = app.image_list
         self.open = self.menu_button("Open ▾", "Add images, or labels for them.", self._fill_open)
-        self.choice = QComboBox()
-        self.choice.setToolTip("The project's images. Page Up and Page Down turn through them.")
-        self.choice.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.choice.setSizeAdjustPolicy(
-            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-        )
-        self.choice.activated.connect(lambda _: image_list.show_id(self.choice.currentData()))
+        self.choice = ImageChooser(app)
         self.row(heading("1 Image"), self.choice, self.open, stretch=1)
 
         self.scale = plain_label()
@@ -61,12 +57,6 @@ class ImagesPanel(Panel):
 
     def _refresh(self) -> None:
         image_list = self.app.image_list
-        self.choice.clear()
-        entries = self.app.opened.project.images.all()
-        for number, entry in enumerate(entries, 1):
-            self.choice.addItem(f"{number}/{len(entries)}  {entry.name}", entry.id)
-        self.choice.view().setMinimumWidth(min(self.choice.view().sizeHintForColumn(0) + 30, 600))
-        self.choice.setCurrentIndex(self.choice.findData(image_list.entry and image_list.entry.id))
         size = image_list.cached_slide and image_list.cached_slide.slide.pixel_size
         self.scale.setText(str(size or "About 0.25 at 40x, and 0.5 at 20x."))
         self.mpp.value = size.mpp if size else 0
@@ -84,6 +74,7 @@ class ImagesPanel(Panel):
     def _fill_open(self, menu: QMenu) -> None:
         image_list, importing = self.app.image_list, self.app.importing
         labels = dialogs.patterns("Labels", READERS)
+        regions = dialogs.patterns("Regions", REGION_READERS)
         for text, action in {
             "Images…": lambda: dialogs.files(self, "Open images", _IMAGES, image_list.open),
             "A folder of images…": lambda: dialogs.folder(
@@ -95,8 +86,12 @@ class ImagesPanel(Panel):
             "A folder of labels…": lambda: dialogs.folder(
                 self, "Import a folder of labels", importing.import_folder
             ),
+            "Regions for this image…": lambda: dialogs.file(
+                self, "Import regions", regions, importing.import_regions
+            ),
         }.items():
             self.entry(menu, text, action)
+        offer_layers(self, menu, self._image_view)
 
     def _fill_tools(self, menu: QMenu) -> None:
         if self.app.image_list.ready:
@@ -104,6 +99,7 @@ class ImagesPanel(Panel):
             self.entry(menu, "Draw a region", self._draw_region)
             where = "the regions" if to_count(self.app.image_list.regions) else "the whole image"
             self.entry(menu, f"Find nuclei in {where}", self.app.visible.run_all)
+            offer_nuclei(self, menu, self._image_view)
         self.entry(menu, "Take this image out of the project", self.app.image_list.remove)
 
     def _relink(self) -> None:

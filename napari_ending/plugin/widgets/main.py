@@ -77,10 +77,7 @@ class EndingWidget(QScrollArea):
             self.app.gallery.close()
             self.results.window_by_case.hide()
             self.density.clear()
-            self.canvas.clear()
-            self.canvas.image_view.show(
-                None, self.canvas.adoption.layer_of(self.app.image_list.entry)
-            )
+            self.canvas.close()
             if self.app.opened.project.images.all():
                 _left_open[self._viewer.window] = self.app.opened.project.folder
             self._release.run()
@@ -88,7 +85,7 @@ class EndingWidget(QScrollArea):
     def _lay_out(self) -> None:
         app = self.app
         self.project, self.banner = ProjectBar(app), Banner(app)
-        self.images = ImagesPanel(app, self.canvas.regions.start_drawing)
+        self.images = ImagesPanel(app, self.canvas.regions.start_drawing, self.canvas.image_view)
         self.classes, self.learning = ClassesPanel(app), LearningPanel(app)
         self.ask, self.changes, self.scores = AskTab(app), ChangesTab(app), ScoresTab(app)
         self.history, self.export = HistoryTab(app), ExportTab(app)
