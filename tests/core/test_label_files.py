@@ -103,9 +103,21 @@ def test_tables_of_other_programs(save, slide, name, content):
     assert points(save(name, content), slide) == [(10.5, 20.5, "activé")]
 
 
-def test_a_workbooks_whole_numbers_stay_whole(save):
-    path = save("cases.ods", workbook(a=[["image", "case"], ["a.svs", 12]]))
-    assert read_table(path, "image|case").rows == [(2, ["a.svs", "12"])]
+def test_an_excel_sheet_with_a_merged_case_number(save):
+    image, case, a, b = (f"<is><t>{text}</t></is>" for text in ("image", "case", "a.svs", "b.svs"))
+    cells = {"A1": image, "B1": case, "A2": a, "A3": b}
+    data = "".join(f'<c r="{at}" t="inlineStr">{text}</c>' for at, text in cells.items())
+    book = {
+        "_rels/.rels": '<Relationships><Relationship Id="1" Target="xl/workbook.xml" '
+        'Type="x/relationships/officeDocument"/></Relationships>',
+        "xl/workbook.xml": '<workbook><sheets><sheet name="a" r:id="1"/></sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": '<Relationships><Relationship Id="1" '
+        'Type="x/worksheet" Target="worksheets/a.xml"/></Relationships>',
+        "xl/worksheets/a.xml": f'<worksheet><sheetData><row>{data}<c r="B2"><v>12</v></c></row>'
+        '</sheetData><mergeCells><mergeCell ref="B2:B3"/></mergeCells></worksheet>',
+    }
+    table = read_table(save("cases.xlsx", zipped(book)), "image|case")
+    assert table.rows == [(2, ["a.svs", "12"]), (3, ["b.svs", "12"])]
 
 
 @pytest.mark.parametrize(
@@ -128,6 +140,7 @@ def test_a_workbooks_whole_numbers_stay_whole(save):
             '"b" and "c"',
         ),
         ("a.csv", "x;y;class\n1.400;2,5;a\n", "decimals or thousands"),
+        ("a.xlsx", zipped({"sheet1.xml": '<dimension ref="A1:CQ1000000"/>'}), "by 95 columns"),
         ("a.xlsx", b"x,y,class", "workbook"),
         ("a.geojson.gz", gzip.compress(b"[]")[:-4], "unpacked"),
         ("a.zip", zipped({"0001.roi": "Iout"}), "one GeoJSON"),
@@ -190,9 +203,13 @@ def test_masks_in_colour_are_read_and_those_of_other_things_refused(save, slide,
             read_annotations([save("a.b.png", picture)], slide)
 
 
-def test_merged_outlines_are_nuclei_and_ignored_ones_are_not(save, slide):
+def test_merged_outlines_are_nuclei_but_ignored_ones_and_large_boxes_are_not(save, slide):
     merged = shapely.box(0, 0, 10, 10) | shapely.box(200, 200, 210, 210)
-    path = save("a.json", [annotation(merged, "a"), annotation(shapely.box(5, 5, 9, 9), "Ignore*")])
+    ignored, hot_spot = shapely.box(5, 5, 9, 9), shapely.box(0, 0, 80, 80)
+    path = save(
+        "a.json",
+        [annotation(merged, "a"), annotation(ignored, "Ignore*"), annotation(hot_spot, "b")],
+    )
     assert sorted(points(path, slide)) == [(5, 5, "a"), (205, 205, "a")]
 
 
@@ -256,7 +273,13 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(
 @pytest.mark.parametrize(
     "pair",
     [
-        *("epithelal/epithelial", "Epithelium/epithelial", "stormal/stromal", "tumour/tumor"),
+        *(
+            "epithelal/epithelial",
+            "Epithelium/epithelial",
+            "stormal/stromal",
+            "tumour/tumor",
+            "a./a",
+        ),
         *(
             "T cells/T cell",
             "plasma_cell/plasma cell",

@@ -197,6 +197,9 @@ def test_two_raters(model, slide, clicks, tile, tmp_path, caplog):
         assert len(memory.labelled) == 17 and (same_nucleus(memory, described.disputed) < 0).all()
         parts = list(stream_nuclei(detector, model, cached, labels=project.labels.on(1)))
         assert sum(part.labelled.sum() for part in parts) == 17
+        exported = result_paths(tmp_path, "exported", slide)
+        write_nuclei(parts, exported, slide, model.id)
+        assert take(exported[TABLE]) == take(exported[GEOJSON]) == take(paths[1])
 
         write_table(paths[1], [(x, y, "lymphocyte") for x, y, _ in second])
         assert take(paths[1])[1] == 0, "a corrected file replaces its own labels"

@@ -15,6 +15,8 @@ from napari_ending.core.nuclei.reshaping import MAX_NUCLEUS_UM, centre_of, width
 
 NO_CLASS = "without a class"
 
+_MAX_BOX_UM = 30
+"""A rectangle may frame a nucleus, but a wider one would not say which."""
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?"}
 _QUPATH_REGION = "region*"
 """QuPath's class for an area of interest. Its star does not mean that the area is ignored."""
@@ -71,7 +73,7 @@ class Annotations:
         """
         shape = _valid(shape)
         parts = [part for part in shapely.get_parts(shapely.get_parts(shape)) if part.area]
-        is_wide = any(width_um(part, slide.mpp) > MAX_NUCLEUS_UM for part in parts)
+        is_wide = any(_is_too_wide(part, slide.mpp) for part in parts)
         if not parts:
             self.skipped["without an area"] += 1
         elif FULLY_LABELLED in map(class_key, (name, title)):
@@ -108,6 +110,11 @@ def _valid(shape: shapely.Geometry) -> shapely.Geometry:
     if shape.is_empty or not np.isfinite(shapely.get_coordinates(shape)).all():
         raise ValueError("an outline has no usable coordinates")
     return shapely.make_valid(shape)
+
+
+def _is_too_wide(outline: shapely.Geometry, mpp: float) -> bool:
+    is_rectangle = outline.area > 0.99 * outline.envelope.area
+    return width_um(outline, mpp) > (_MAX_BOX_UM if is_rectangle else MAX_NUCLEUS_UM)
 
 
 def _is_ignored(name: str) -> bool:

@@ -137,7 +137,8 @@ class Asking:
         for question in [question for question in claims if question.answer]:
             xy = points_of(labels := claims.pop(question))
             stored = self._opened.project.labels.within(question.image, [*xy.min(0), *xy.max(0)])
-            left = [label for label in labels if label in stored and label.name != question.answer]
+            inside = self._labelling.labels_on(question.image, question.spot)
+            left = [label for label in labels if label in stored and label not in inside]
             self._labelling.store(question.image, Relabelling([], left))
 
     def _ask(self, choose: Callable[[_Choices, Progress], QuestionSet]) -> None:
