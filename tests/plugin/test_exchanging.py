@@ -3,16 +3,13 @@
 import numpy as np
 import pytest
 import shapely
-from qtpy.QtWidgets import QMenu
 
 from napari_ending.core.nuclei.regions import Region
-from napari_ending.plugin.widgets.layer_menu import offer_layers, offer_nuclei
 
 
-def choose(user, offer, text):
-    menu = QMenu()
-    offer(user.widget.images, menu, user.widget.canvas.image_view)
-    user.trigger(menu, text)
+def choose(user, text):
+    images = user.widget.images
+    user.menu(images.open if text.startswith("Labels") else images.tools, text)
     return user.notice
 
 
@@ -23,11 +20,11 @@ def test_layers_come_and_go_and_conflicts_are_settled(user, tile, clicks):
     points = np.array([(y - 0.5, x - 0.5) for x, y, _ in clicks])
 
     viewer.add_points(points[:, ::-1], name="turned", features={"class": ["a"] * 20}, **placed)
-    assert "x and y are swapped" in choose(user, offer_layers, 'Labels from the layer "turned"')
+    assert "x and y are swapped" in choose(user, 'Labels from the layer "turned"')
     viewer.add_points(points, name="first", **placed)
-    assert "Choose a class" in choose(user, offer_layers, 'Labels from the layer "first"')
+    assert "Choose a class" in choose(user, 'Labels from the layer "first"')
     user.add_class("lymphocyte")
-    choose(user, offer_layers, 'Labels from the layer "first", all lymphocyte')
+    choose(user, 'Labels from the layer "first", all lymphocyte')
     assert [n[:2] for n in labels.on(1)] == pytest.approx(points[:, ::-1] + 0.5)
 
     ellipses = [[point * 0.5 + 0.5, (2, 2)] for point in points[:3]]  # In µm, without a scale.
@@ -35,7 +32,7 @@ def test_layers_come_and_go_and_conflicts_are_settled(user, tile, clicks):
     shapes = viewer.add_shapes(name="second", units=("µm", "µm"))
     shapes.add_ellipses(np.array(ellipses))
     shapes.features = features
-    assert "Settle 2 conflicts" in choose(user, offer_layers, 'Labels from the layer "second"')
+    assert "Settle 2 conflicts" in choose(user, 'Labels from the layer "second"')
     user.press(user.widget.ask.conflicts)
     gallery = user.app.gallery
     assert [q.caption for q in gallery.questions] == ["lymphocyte (first)\nstromal (second)"] * 2
@@ -46,21 +43,21 @@ def test_layers_come_and_go_and_conflicts_are_settled(user, tile, clicks):
     assert labels.tally()["stromal"] == 1
 
     user.app.labelling.replace_regions([Region("corner", shapely.box(200, 130, 320, 256))])
-    choose(user, offer_nuclei, 'Nuclei of "corner"')
+    choose(user, 'Nuclei of "corner"')
     layer, image = viewer.layers["Nuclei of corner"], user.widget.canvas.image_view.image
     table = layer.features
     centres = [
         image.data_to_world((y - 0.5, x - 0.5)) for x, y in zip(table.x, table.y, strict=True)
     ]
     assert [layer.get_value(at, world=True) for at in centres] == table["index"].tolist()
-    assert "Imported 0 label" in choose(user, offer_layers, 'Labels from the layer "Nuclei of')
+    assert "Imported 0 label" in choose(user, 'Labels from the layer "Nuclei of')
 
     before = labels.on(1)
     first, second = table[table.source == "prediction"]["index"][:2]
     layer.data[layer.data == first] = 0
     layer.features.loc[second - 1, "class"] = "plasma cell"
     layer.data[2:8, 2:8] = layer.selected_label
-    choose(user, offer_layers, 'Labels from the layer "Nuclei of')
+    choose(user, 'Labels from the layer "Nuclei of')
     new = [label for label in labels.on(1) if label not in before]
     assert [label.name for label in new] == ["not a nucleus", "plasma cell", "lymphocyte"]
     assert new[1][:2] == pytest.approx((table.x[second - 1], table.y[second - 1]))
