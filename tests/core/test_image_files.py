@@ -238,6 +238,11 @@ def test_a_reduced_level_in_the_wrong_colours_is_not_used(patch, caplog):
     assert "a.dcm: 1 reduced level" in caplog.text
 
 
+def test_dark_tissue_and_a_field_in_a_black_surround_open(patch):
+    for rgb in (patch // 8, np.pad(patch, [(300, 300), (300, 300), (0, 0)], constant_values=6)):
+        assert np.array_equal(open_slide(rgb).levels[0], rgb)
+
+
 def test_not_a_number_is_glass(patch):
     floats = patch / np.float32(255)
     floats[:10] = np.nan

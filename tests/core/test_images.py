@@ -238,15 +238,8 @@ def test_two_zarr_stores_of_one_shape_are_different_images(patch, tmp_path):
     assert image_digest(tmp_path / "a") != image_digest(tmp_path / "b")
 
 
-def fluorescence(rgb):
-    blue = np.clip(200 - 2 * rgb[..., 1].astype(int), 2, 255).astype(np.uint8)
-    return np.dstack([blue // 20, blue // 20, blue])
-
-
-@pytest.mark.parametrize(
-    "convert", [lambda rgb: rgb[..., 1], lambda rgb: rgb[..., [1, 1, 1]], fluorescence]
-)
-def test_only_colour_h_and_e_is_accepted(convert, patch, tmp_path):
+@pytest.mark.parametrize("convert", [lambda rgb: rgb[..., 1], lambda rgb: rgb[..., [1, 1, 1]]])
+def test_a_greyscale_image_is_refused(convert, patch, tmp_path):
     Image.fromarray(convert(patch)).save(tmp_path / "a.png")
     with pytest.raises(ending.EndingError, match="colour image of an H&E"):
         open_slide(tmp_path / "a.png")

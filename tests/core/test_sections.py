@@ -1,7 +1,5 @@
 """Files that hold several pictures."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import tifffile
@@ -9,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_ending as ending
+from napari_ending.core.batch import predict_batch
 from napari_ending.core.images.formats import tiff_levels
 from napari_ending.core.images.mosaic import side_by_side
 from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.slide import slide_from_arrays
-from tests.helpers import agreement
 from tests.image_files import shrunk, write_ome_series, write_tiff_series, write_zarr_series
 
 WRITERS = {"a.ome.tif": write_ome_series, "a.tif": write_tiff_series, "a.zarr": write_zarr_series}
@@ -86,15 +84,14 @@ def test_the_picture_that_stored_labels_refer_to_stays_at_the_origin(patch, othe
         assert [box[:2] for _, box in slide.sections] == [(0, 0), (2048, 0)]
 
 
-def test_sections_at_two_pixel_sizes_are_both_counted(model, patch, patch_nuclei, tmp_path):
+def test_sections_at_two_pixel_sizes_are_counted_apart(model, patch, patch_nuclei, tmp_path):
     finer = patch.repeat(2, 0).repeat(2, 1)
     write_ome_series(path := tmp_path / "a.ome.tif", [(finer, 0.25, ""), (patch[::-1], 0.5, "")])
-    found, (_, second) = ending.predict(model, path), open_slide(path).sections
-    assert second.box.size == finer.shape[1::-1]
-    found = replace(found, xy=found.xy / 2)
-    is_second = found.xy[:, 0] > second.box.left / 2 - 10
-    assert agreement(found[~is_second], patch_nuclei, radius=3) > 0.8
-    assert is_second.sum() == pytest.approx(len(patch_nuclei), rel=0.1)
+    ((_, summary),) = predict_batch(model, [path], tmp_path / "out")
+    whole, *sections = (sum(tally.counts.values()) for tally in summary.tallies)
+    assert [tally.region for tally in summary.tallies[1:]] == ["section 1", "section 2"]
+    assert sum(sections) == whole and sections == pytest.approx([len(patch_nuclei)] * 2, rel=0.1)
+    assert summary.tallies[2].area_mm2 == pytest.approx(summary.tallies[1].area_mm2, rel=0.05)
 
 
 def test_each_section_of_a_large_file_keeps_its_pyramid(patch, other, tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ MAX_PIECE_BYTES = 800_000_000
 
 
 class NotColour(EndingError):
-    """A mask, a greyscale picture or a fluorescence image."""
+    """A greyscale picture, or one whose channels cannot be red, green and blue."""
 
     @classmethod
     def because(cls, name: str, reason: str) -> NotColour:

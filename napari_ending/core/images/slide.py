@@ -140,7 +140,7 @@ class Slide:
 def slide_from_arrays(
     arrays: Sequence[Any], axes: str, name: str, calibration: Calibration | None = None
 ) -> Slide:
-    """Wrap pyramid levels that slice like NumPy arrays, refusing what is not a colour H&E image.
+    """Wrap pyramid levels that slice like NumPy arrays, refusing what is not one colour picture.
 
     `axes` has a letter for each axis: Y, X, C for colour, and anything else for the rest.
     """
@@ -148,7 +148,7 @@ def slide_from_arrays(
     sample = _sound_sample([Level(array, axes, name) for array in arrays])
     white = _white_of(sample, name)
     sample = as_bytes(sample, white)
-    _check_colours(sample, name)
+    _check_not_grey(sample, name)
     levels = _pyramid(arrays, axes, name, white)
     key = number_of([str(levels[0].shape[1::-1]), sample[:, :3].copy()])
     return Slide(name, levels, key, calibration and calibration.pixel_size, calibration=calibration)
@@ -190,13 +190,9 @@ def _white_of(sample: np.ndarray, name: str) -> int:
     raise EndingError(f"{name} has values up to {peak:.3g}. Save it as 8-bit or 16-bit RGB.")
 
 
-def _check_colours(sample: Pixels, name: str) -> None:
+def _check_not_grey(sample: Pixels, name: str) -> None:
     # Transparent or pure black pixels were never scanned.
     planes = np.ascontiguousarray(sample.T)
     rgb = planes[:3].compress((planes[:3].max(0) > 0) & (planes[3:] > 0).all(0), 1)
-    if not rgb.size:
-        return
-    if np.median(rgb.mean(0)) < 28 or np.percentile(rgb.min(0), 90) < 8:
-        raise NotColour.because(name, "is dark, like a fluorescence image")
-    if np.ptp(rgb, axis=0).max() < 3 and rgb.std() > 8:
+    if rgb.size and np.ptp(rgb, axis=0).max() < 3 and rgb.std() > 8:
         raise NotColour.because(name, "is greyscale")
