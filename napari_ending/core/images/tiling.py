@@ -6,14 +6,17 @@ region has the same nuclei whether it is run alone or with the whole slide.
 
 import itertools
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_ending.core.images.level import Pixels
+from napari_ending.core.images.damage import read_sound_parts
+from napari_ending.core.images.level import DamagedPixels, Pixels
 from napari_ending.core.images.slide import Block, Box, Slide
+from napari_ending.core.images.stains import tint_of
 
 TILE_PX = 1024
 MARGIN_PX = 80
@@ -24,6 +27,7 @@ _GLANCE = 8
 _MIN_CONTRAST = 20
 _SPECK_SHARE = 0.0005
 """Of a whole tile, 170 µm²: the area of about five lymphocytes."""
+_NUCLEUS_TINT = 20
 _UNSCANNED_PX = 24
 _BLACK = 24
 
@@ -35,13 +39,22 @@ class Tile(NamedTuple):
     column: int
 
 
+class Reading(NamedTuple):
+    """The pixels of one box of a `Grid`."""
+
+    rgb: Pixels
+    sharp: Block
+    damaged: list[Box]
+    """What could not be decoded, and is white."""
+
+
 class Grid:
     """The tiles of one slide, at a network's pixel size."""
 
     def __init__(self, slide: Slide, mpp: float, sharpness: float = 1) -> None:
         """`mpp` is the network's pixel size; boxes here are in its pixels."""
         self.slide, self._sharpness = slide, sharpness
-        self.shrink = mpp / slide.mpp
+        self.mpp, self.shrink = mpp, mpp / slide.mpp
         self.size = slide.size_at(self.shrink)
         self._last = (np.array(self.size) - 1) // TILE_PX
 
@@ -75,28 +88,42 @@ class Grid:
 
     def read(self, box: Box) -> tuple[Pixels, Block]:
         """At the network's pixel size, and as stored with this grid's sharpness."""
-        slide, shrink = self.slide, self.shrink
-        sharp = slide.block(box, shrink, self._sharpness)
-        is_one_level = slide.level_for(shrink) is slide.level_for(shrink / self._sharpness)
-        return sharp.resampled(box.size) if is_one_level else slide.read(box, shrink), sharp
+        return self._read(box)[:2]
 
-    def read_tissue(self, box: Box) -> tuple[Pixels, Block] | None:
-        """As `read`, or None for glass. In a pyramid, glass is known without reading it all."""
+    def read_tissue(self, box: Box) -> Reading | None:
+        """None for glass. In a pyramid, glass is known without reading it all."""
         if len(self.slide.levels) > 1 and min(box.size) >= _GLANCE:
             small = Box(*(side // _GLANCE for side in box))
-            if _is_glass(self.slide.read(small, self.shrink * _GLANCE)):
-                return None
-        rgb, sharp = self.read(box)
-        return None if _is_glass(rgb[::4, ::4]) else (whiten_unscanned(rgb), sharp)
+            with suppress(DamagedPixels):
+                if _is_glass(self.slide.read(small, self.shrink * _GLANCE)):
+                    return None
+        reading = self._read(box)
+        return None if not reading.damaged and _is_glass(reading.rgb[::4, ::4]) else reading
+
+    def _read(self, box: Box) -> Reading:
+        slide, shrink = self.slide, self.shrink
+        is_one_level = slide.level_for(shrink) is slide.level_for(shrink / self._sharpness)
+        try:
+            sharp = slide.block(box, shrink, self._sharpness)
+            rgb = sharp.resampled(box.size) if is_one_level else slide.read(box, shrink)
+        except DamagedPixels:
+            rgb, damaged = read_sound_parts(slide, box, shrink)
+            return Reading(rgb, Block(rgb, (0, 0), (1, 1)), damaged)
+        return Reading(rgb, sharp, [])
 
     def _index(self, xy: NDArray[np.floating]) -> NDArray[np.integer]:
         return (xy / self.shrink // TILE_PX).clip(0, self._last).astype(int)
 
 
 def _is_glass(rgb: Pixels) -> bool:
-    """Glass is even, whatever its brightness, but for specks. Both stains absorb green most."""
+    """Glass is even, whatever its brightness, but for specks that are not purple."""
     green = rgb[..., 1]
-    return bool(np.ptp(np.quantile(green, [_SPECK_SHARE, 1 - _SPECK_SHARE])) < _MIN_CONTRAST)
+    dark, light = np.quantile(green, [_SPECK_SHARE, 1 - _SPECK_SHARE])
+    # Fluorescence may vary only in blue. It must be judged, and not passed over.
+    if light - dark >= _MIN_CONTRAST or cv2.meanStdDev(rgb)[1].max() > _MIN_CONTRAST / 2:
+        return False
+    specks = rgb[green < dark - _MIN_CONTRAST]
+    return not len(specks) or bool(tint_of(specks[None]).max() < _NUCLEUS_TINT)
 
 
 def whiten_unscanned(rgb: Pixels) -> Pixels:

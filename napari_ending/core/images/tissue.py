@@ -8,6 +8,10 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from napari_ending.core.images.quality.flaws import Flaw
+from napari_ending.core.images.quality.gauge import ANSWERS
+from napari_ending.core.images.quality.judging import judge
+from napari_ending.core.images.quality.shares import DAMAGED, flawed_shares
 from napari_ending.core.images.surface import CELL_PX, FULL, Surface, cells_in
 from napari_ending.core.images.tiling import TILE_PX, Grid, Tile
 
@@ -20,15 +24,29 @@ _TILE_CELLS = TILE_PX // CELL_PX
 class TissueMap:
     """A coarse grid over one image, made from the tiles that have been read."""
 
-    def __init__(self, grid: Grid, surfaces: Mapping[Tile, Surface]) -> None:
+    def __init__(
+        self, grid: Grid, surfaces: Mapping[Tile, Surface], insisted: bool = False
+    ) -> None:
         self.cell_px = CELL_PX * grid.shrink
         """Full-resolution pixels to the side of a cell."""
         self.size, self._mpp = grid.slide.size, grid.slide.mpp
-        stained = np.zeros(cells_in(grid.size)[::-1], np.uint8)
+        stained, flaw, left_out = np.zeros((3, *cells_in(grid.size)[::-1]), np.uint8)
         for tile, surface in surfaces.items():
-            stained[_cells_of(tile)] = surface.stained
+            cells = _cells_of(tile)
+            stained[cells], flaw[cells] = surface.stained, surface.flaw
+            left_out[cells] = surface.left_out(insisted)
+        self.left_out = left_out
+        """The `Flaw` that keeps each cell out of counts and area, or 0."""
         self._tiles = list(surfaces)
-        self._tissue = _with_gaps_filled(stained, WIDEST_GAP_UM / (self.cell_px * self._mpp))
+        cell_um = self.cell_px * self._mpp
+        stained[np.isin(flaw, (Flaw.INK, Flaw.BLACK)) & (left_out > 0)] = 0
+        filled = _with_gaps_filled(stained, WIDEST_GAP_UM / cell_um)
+        self._tissue = filled * (left_out == 0)
+        votes = sum((surface.votes for surface in surfaces.values()), np.zeros(ANSWERS))
+        self.verdict = judge(grid.slide, votes, flawed_shares(filled, flaw, cell_um))
+        if insisted:
+            still_out = {cause: n for cause, n in self.verdict.left_out.items() if cause == DAMAGED}
+            self.verdict = self.verdict.model_copy(update={"left_out": still_out})
         self._x, self._y = (
             np.append(np.arange(cells) * self.cell_px, side)
             for cells, side in zip(stained.shape[::-1], self.size, strict=True)

@@ -1,9 +1,12 @@
 """Redrawing classified nuclei with their classes' own mask heads. It reads their pixels again."""
 
+from contextlib import suppress
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from napari_ending.core.images.level import DamagedPixels
 from napari_ending.core.images.slide import Block, Box, Slide
 from napari_ending.core.images.tiling import Grid
 from napari_ending.core.model.class_masks import ClassMask
@@ -28,7 +31,8 @@ def class_outlines(
         own = np.flatnonzero(np.isin(channel, kin))
         for members in grid.tiles_at(nuclei.xy[own]).values():
             rows = own[members]
-            radii[rows] = _redrawn(mask, grid, nuclei.xy[rows], nuclei.radii[rows])
+            with suppress(DamagedPixels):  # Those near it keep the network's outlines.
+                radii[rows] = _redrawn(mask, grid, nuclei.xy[rows], nuclei.radii[rows])
     return radii
 
 

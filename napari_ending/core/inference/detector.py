@@ -70,7 +70,10 @@ class Detector:
         tiles: Sequence[Tile] | None = None,
         progress: Progress = silent,
     ) -> Iterator[tuple[Tile, Candidates]]:
-        """Each of `tiles` (by default, all) in order, from the cache where it is there."""
+        """Each of `tiles` (by default, all) in order, from the cache where it is there.
+
+        Candidates in blur, ink, dust or damage are left out here, so that every caller agrees.
+        """
         for tile, findings in self.examine(cached_slide, tiles, progress):
             yield tile, findings.candidates
 
@@ -92,13 +95,13 @@ class Detector:
                 found = next(fresh if tile in missing else self._compute(grid, [tile]))
                 if cached_slide.keeps:
                     self.remember(cached_slide, tile, found)
-            yield tile, found
+            yield tile, found.without_flaws(grid, tile, cached_slide.insisted)
 
     def at(self, slide: Slide, window: Box, clicks: outlines.Floats) -> Candidates:
         """A candidate at each click, whether or not the decoder sees a nucleus there."""
         grid = self.grid(slide)
         local = torch.tensor(clicks / grid.shrink - window[:2], dtype=torch.float32)
-        piece = Piece(grid, window, *grid.read(window), own=None)
+        piece = Piece(grid, window, *grid.read(window), None, Surface.glass(window))
         return self.device.attempt(partial(self._run_batch, [piece], local))[0]
 
     def pipeline[T, R](

@@ -7,8 +7,8 @@ import numpy as np
 
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Block, Box
-from napari_ending.core.images.surface import Surface, surface_of
-from napari_ending.core.images.tiling import TILE_PX, Grid, Tile
+from napari_ending.core.images.surface import CELL_PX, Surface, surface_of
+from napari_ending.core.images.tiling import TILE_PX, Grid, Tile, whiten_unscanned
 from napari_ending.core.network.prototypes import Described
 from napari_ending.core.nuclei.candidates import Candidates
 
@@ -25,6 +25,15 @@ class Findings(NamedTuple):
     candidates: Candidates
     surface: Surface
 
+    def without_flaws(self, grid: Grid, tile: Tile, insisted: bool) -> Findings:
+        """Less the candidates whose centres lie in cells that are left out."""
+        left_out = self.surface.left_out(insisted)
+        if not left_out.any():
+            return self
+        cell = (self.candidates.xy / grid.shrink - grid.box(tile)[:2]) // CELL_PX
+        column, row = cell.clip(0, np.subtract(left_out.shape[::-1], 1)).astype(int).T
+        return self._replace(candidates=self.candidates[left_out[row, column] == 0])
+
 
 class Piece(NamedTuple):
     """The pixels of one tile with its margin."""
@@ -36,6 +45,7 @@ class Piece(NamedTuple):
     """The same tissue, for the mask head."""
     own: Box | None
     """The part of `rgb` whose nuclei are wanted. The rest is context."""
+    surface: Surface
 
     @property
     def is_glass(self) -> bool:
@@ -49,17 +59,24 @@ class Piece(NamedTuple):
         return Candidates(xy, (radii * shrink).astype(np.float16), prototypes, context)
 
     def findings(self, candidates: Candidates) -> Findings:
-        own = self.own or Box(0, 0, *self.window.size)
-        surface = Surface.glass(own) if self.is_glass else surface_of(self.rgb, own)
-        return Findings(candidates, surface)
+        return Findings(candidates, self.surface)
 
 
 def read_piece(grid: Grid, tile: Tile) -> Piece:
+    """The surface is made here, since readers have time to spare and a GPU's feeder has none."""
     box = grid.box(tile)
     window = grid.window(box)
-    rgb, sharp = grid.read_tissue(window) or (_GLASS.rgb, _GLASS)
-    own = Box(*np.subtract(box, window[:2] * 2).tolist())
-    return Piece(grid, window, rgb, sharp, own)
+    own = _from_corner(box, window)
+    if (reading := grid.read_tissue(window)) is None:
+        return Piece(grid, window, _GLASS.rgb, _GLASS, own, Surface.glass(own))
+    inside = [_from_corner(part, box).within(*box.size) for part in reading.damaged]
+    damaged = [part for part in inside if min(part.size) > 0]
+    surface = surface_of(reading.rgb[own.top : own.bottom, own.left : own.right], grid.mpp, damaged)
+    return Piece(grid, window, whiten_unscanned(reading.rgb), reading.sharp, own, surface)
+
+
+def _from_corner(box: Box, frame: Box) -> Box:
+    return Box(*np.subtract(box, frame[:2] * 2).tolist())
 
 
 def in_batches[T](items: Iterable[tuple[T, list[Piece]]]) -> Iterator[list[tuple[T, list[Piece]]]]:

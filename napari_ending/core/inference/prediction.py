@@ -53,7 +53,6 @@ class NucleusStream:
     tissue: TissueMap = field(init=False)
     tallies: list[Tally] = field(init=False)
     """The whole image's, then each included region's."""
-    verdict: Verdict = field(init=False, default_factory=Verdict)
 
     def __iter__(self) -> Iterator[Nuclei]:
         return (nuclei for nuclei, _ in self.with_candidates())
@@ -65,6 +64,10 @@ class NucleusStream:
             tallying.add(nuclei)
             yield nuclei, found
         self.tallies = tallying.tallies(self.tissue)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.tissue.verdict
 
     @property
     def has_counts(self) -> bool:
@@ -95,7 +98,7 @@ class NucleusStream:
                 found = found[~was_clicked & ~was_redrawn]
             nuclei, found = self._counted(found, self.model.heads.classify(found), labelled=False)
             yield self._outlined(nuclei, nuclei.channel), found
-        self.tissue = TissueMap(grid, surfaces)
+        self.tissue = TissueMap(grid, surfaces, self.cached_slide.insisted)
 
     @cached_property
     def _classes(self) -> tuple[NucleusClass, ...]:
@@ -145,7 +148,8 @@ def stream_nuclei(
 
 def tissue_so_far(detector: Detector, cached_slide: CachedSlide) -> TissueMap:
     """Of the tiles that are in the cache. It reads no pixels."""
-    return TissueMap(detector.grid(cached_slide.slide), detector.cached_surfaces(cached_slide))
+    surfaces = detector.cached_surfaces(cached_slide)
+    return TissueMap(detector.grid(cached_slide.slide), surfaces, cached_slide.insisted)
 
 
 def _rows_in(tiles: Sequence[Tile], grid: Grid, labels: Sequence[Label]) -> list[int]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from napari_ending.core.exchange.result_files import GEOJSON, INSTANCES, TABLE
+from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.model.file import save_model
 from napari_ending.core.nuclei.regions import to_count
 from napari_ending.core.project.exports import export_image, export_images
@@ -12,6 +13,7 @@ from napari_ending.plugin.state.image_list import ImageList
 from napari_ending.plugin.state.open_project import OpenProject
 
 _KINDS = {".geojson": GEOJSON, ".csv": TABLE, ".tif": INSTANCES}
+_INSIST = ' To have it, open it and tick "Count it anyway".'
 
 
 class Exporting:
@@ -29,7 +31,8 @@ class Exporting:
             if limited := sum(bool(to_count(snapshot.regions[entry])) for entry in entries):
                 saved += f" On {limited} of them, only the regions were counted."
             if failures:
-                raise EndingError(f"{saved} Skipped {len(failures)}: {failures[0]}")
+                advice = _INSIST if isinstance(failures[0], UnusableImage) else ""
+                raise EndingError(f"{saved} Skipped {len(failures)}: {failures[0]}{advice}")
             self._opened.notices.tell(saved)
 
         self._opened.jobs.start(
@@ -54,7 +57,10 @@ class Exporting:
         )
 
     def model(self, path: Path) -> None:
-        project, path = self._opened.project, path if path.suffix else path.with_suffix(".ending")
+        # The file dialog has asked about replacing only the name that was typed.
+        if not path.suffix and (path := path.with_suffix(".ending")).exists():
+            raise EndingError(f"{path} exists, so it was kept. Choose it by name to replace it.")
+        project = self._opened.project
         snapshot = project.snapshot()
         note = " It has not learnt your latest labels." if project.has_unlearnt_labels else ""
         self._opened.jobs.start(
