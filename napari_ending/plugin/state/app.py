@@ -23,6 +23,7 @@ from napari_ending.plugin.state.learning import Learning
 from napari_ending.plugin.state.live_learning import LiveLearning
 from napari_ending.plugin.state.open_project import OpenProject
 from napari_ending.plugin.state.pen import Pen, Tool
+from napari_ending.plugin.state.quality import Quality
 from napari_ending.plugin.state.region_edits import RegionEdits
 from napari_ending.plugin.state.results import Results
 from napari_ending.plugin.state.reviewing import Reviewing
@@ -45,6 +46,7 @@ class App:
         self.advice = Advice(opened)
         self.visible = VisibleNuclei(opened, image_list, self.comparing)
         self.image_counts = ImageCounts(opened, image_list, self.visible)
+        self.quality = Quality(opened, image_list, self.image_counts)
         self.previews = ImagePreviews(opened)
         self.undo_stack = UndoStack(opened, image_list)
         self.labelling = Labelling(opened, image_list, self.visible, self.undo_stack)

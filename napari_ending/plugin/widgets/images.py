@@ -18,6 +18,7 @@ from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.image_chooser import ImageChooser
 from napari_ending.plugin.widgets.layer_menu import offer_layers, offer_nuclei
 from napari_ending.plugin.widgets.parts import Panel, heading, plain_label
+from napari_ending.plugin.widgets.quality import QualityPanel
 
 _IMAGES = dialogs.patterns("Images", IMAGE_SUFFIXES)
 
@@ -41,6 +42,8 @@ class ImagesPanel(Panel):
             "Relink…", "Choose the file that this image is now.", self._relink
         )
         self._about = self.row(self.scale, self.relink, self.tools, stretch=0)
+        self.quality = QualityPanel(app)
+        self.column.addWidget(self.quality)
 
         self.mpp = widgets.FloatSpinBox(value=0, min=0, max=PLAUSIBLE_MPP[1], step=0.0001)
         self.mpp.native.setSpecialValueText(" ")  # Blank, since any figure would be a guess.

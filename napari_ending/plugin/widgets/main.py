@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget
 
 from napari_ending.plugin.canvas.canvas import Canvas
 from napari_ending.plugin.canvas.density_layer import DensityLayer
+from napari_ending.plugin.canvas.left_out_layer import LeftOutLayer
 from napari_ending.plugin.graphics_driver import keep_triton_from_mesa
 from napari_ending.plugin.main_thread import Mailbox, favour_the_window
 from napari_ending.plugin.state.app import App
@@ -49,6 +50,7 @@ class EndingWidget(QScrollArea):
         self.app = app = App(Mailbox().post)
         self.canvas = Canvas(self._viewer, app, lambda: main_window(self))
         self.density = DensityLayer(self.canvas.image_view, app.density)
+        self.left_out = LeftOutLayer(self.canvas.image_view, app.quality)
         self._lay_out()
         bind_keys(self.body)
         self.gallery = GalleryDock(app, self._viewer.window)
@@ -77,6 +79,7 @@ class EndingWidget(QScrollArea):
             self.app.gallery.close()
             self.results.window_by_case.hide()
             self.density.clear()
+            self.left_out.clear()
             self.canvas.close()
             if self.app.opened.project.images.all():
                 _left_open[self._viewer.window] = self.app.opened.project.folder
