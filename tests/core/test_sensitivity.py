@@ -11,14 +11,16 @@ from napari_ending.core.runtime.errors import EndingError
 
 
 @pytest.mark.parametrize("name", ["lymphocyte", "stromal"])
-def test_more_sensitivity_only_adds_calls_and_never_changes_what_is_a_nucleus(taught, name):
+def test_more_sensitivity_only_adds_calls(taught, name):
     nuclei, channel = taught.reference[taught.reference.held_out], taught.channel_of(name)
     models = [set_sensitivity(taught, {name: value}) for value in (-4, -1, 0, 1, 4)]
     calls = np.array([model.heads.classify(nuclei).channel for model in models])
     is_called = calls == channel
     assert (is_called[1:] >= is_called[:-1]).all() and (np.diff(is_called.sum(1)) > 0).all()
     assert np.array_equal(calls[2], taught.heads.classify(nuclei).channel)
-    assert ((calls == BACKGROUND) == (calls[2] == BACKGROUND)).all()
+    if name in taught.base_classes:
+        background = [model.heads.probabilities(nuclei)[:, BACKGROUND] for model in models]
+        assert all(np.allclose(one, background[2]) for one in background)
     assert np.allclose(models[0].heads.probabilities(nuclei).sum(1), 1, atol=1e-5)
     assert len({model.id for model in models}) == 5 and models[2].id == taught.id
 

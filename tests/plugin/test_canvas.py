@@ -14,6 +14,7 @@ from napari_ending.core.nuclei.outlines import RAYS
 from napari_ending.core.review.changes import Changes, Comparison
 from napari_ending.plugin.canvas.overlays import Style, paint_nuclei
 from napari_ending.plugin.canvas.painting import Frame
+from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.class_list import EYE, FOUND
 from tests.helpers import read_csv
 
@@ -72,7 +73,7 @@ def test_eyes_hover_sliders_and_the_overview(teacher, clicks, tmp_path):
     assert corners.overview.box.contains(spot) and user.project.labels.tally().total() == 12
 
 
-def test_the_image_list_and_what_closing_the_panel_leaves(user, tile, patch, clicks):
+def test_two_images_and_what_closing_the_panel_leaves(user, tile, patch, clicks, monkeypatch):
     viewer, pressed = user.viewer, []
     viewer.bind_key("L", lambda _: pressed.append("L"))
     viewer.canvas.overlays.text.update({"text": "mine", "visible": True})
@@ -89,6 +90,18 @@ def test_the_image_list_and_what_closing_the_panel_leaves(user, tile, patch, cli
     previews = [user.app.previews.get(entry).shape for entry in user.project.images.all()]
     assert previews == [(153, 192, 3), (76, 192, 3)]
     chooser.hidePopup()
+
+    in_both = user.app.reviewing.transitions.counts.sum()
+    user.widget.changes.this_image.click()
+    user.settle()
+    in_this = user.app.reviewing.transitions.counts[:, FIRST_CLASS:].sum()
+    found = user.app.image_counts.tallies[0].counts
+    assert in_both > in_this == sum(found.values()) - found["unclassified"]
+
+    asked = []
+    monkeypatch.setattr(dialogs, "confirm", lambda _, question, then: asked.append(question))
+    user.add_class("epithelal")
+    assert 'looks like "epithelial"' in asked[0] and len(user.project.classes) == 4
 
     user.dock.destroyOnClose()
     user.window.activateWindow()

@@ -50,7 +50,7 @@ def set_sensitivity(model: Model, sensitivity: Mapping[str, float]) -> Model:
     """A model that calls these classes more readily, or less. Learning keeps the choice.
 
     A value is the natural logarithm of a factor on the class's odds, from -4 to 4. Above 0, fewer
-    are missed. Below 0, there are fewer false calls. The number of nuclei stays the same.
+    are missed. Below 0, there are fewer false calls.
 
     Example:
         >>> set_sensitivity(taught, {"inflammatory: neutrophil": -1.5})

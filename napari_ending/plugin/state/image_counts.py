@@ -25,7 +25,7 @@ class ImageCounts:
         self._opened, self._image_list = opened, image_list
         self._lane = opened.jobs.lane()
         self.tallies: list[Tally] = []
-        """The whole image's, then each included region's. Empty until they are known."""
+        """The whole image's, then each included region's. Empty if unknown, or unusable."""
         self.verdict = Verdict()
         self.is_whole = False
         """Whether all that an export would count has been read."""
@@ -74,7 +74,8 @@ class ImageCounts:
                 redraw=False,
                 progress=progress,
             ).finished()
-            return stream.tallies, stream.verdict, set(wanted) <= set(read)
+            tallies = stream.tallies if stream.has_counts else []
+            return tallies, stream.verdict, set(wanted) <= set(read)
 
         self._lane.run(self._opened.jobs.with_detector(work), self._show)
 

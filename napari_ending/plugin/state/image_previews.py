@@ -9,7 +9,7 @@ from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Box, Slide
 from napari_ending.core.images.verdict import Verdict
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.inference.prediction import stream_nuclei
+from napari_ending.core.inference.prediction import tissue_so_far
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, track
@@ -53,17 +53,14 @@ class ImagePreviews:
 
     def judge(self, entries: Sequence[ImageEntry]) -> None:
         """From the cache alone, so an image that has not been read gets no verdict."""
-        images, model = self._opened.project.images, self._opened.project.model
+        images = self._opened.project.images
 
         def work(detector: Detector, progress: Progress) -> Iterator[tuple[ImageEntry, Verdict]]:
             for entry in track(entries, "Judging images", progress):
                 with suppress(EndingError):
                     cached_slide = images.cached_slide(entry)
-                    if read := detector.cached_tiles(cached_slide):
-                        stream = stream_nuclei(
-                            detector, model, cached_slide, tiles=read, redraw=False
-                        )
-                        yield entry, stream.finished().verdict
+                    if detector.cached_tiles(cached_slide):
+                        yield entry, tissue_so_far(detector, cached_slide).verdict
 
         def each(result: tuple[ImageEntry, Verdict]) -> None:
             self._verdicts.update([result])
