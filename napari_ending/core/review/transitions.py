@@ -18,12 +18,11 @@ SAMPLE_SIZE = 100
 
 
 class SampledNucleus(NamedTuple):
-    """A nucleus kept as an example, with its channel under the later model."""
+    """A nucleus kept as an example of its cell."""
 
     rank: float
     """Uniformly random, so the nuclei of lowest rank in any set are a fair sample of it."""
     spot: Spot
-    after: int
 
 
 class Transitions:
@@ -66,9 +65,7 @@ class Transitions:
             kept, own = self._samples.setdefault((before, after), []), drawn[cells[drawn] == cell]
             for i in own[ranks[own].argsort()[:SAMPLE_SIZE]]:
                 spot = Spot(cached_slide, changes.xy[i].copy(), changes.radii[i].copy())
-                insort(
-                    kept, SampledNucleus(ranks[i], spot, after), key=lambda sampled: sampled.rank
-                )
+                insort(kept, SampledNucleus(ranks[i], spot), key=lambda sampled: sampled.rank)
             del kept[SAMPLE_SIZE:]
             if len(kept) == SAMPLE_SIZE:
                 self._rank_to_beat[before, after] = kept[-1].rank

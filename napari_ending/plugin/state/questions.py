@@ -51,8 +51,6 @@ class QuestionSet:
     """Asks again after a learning step. Without it, the gallery closes then."""
     on_close: Callable[[], None] = lambda: None
     """Called when the gallery closes, or another set takes this one's place."""
-    when_done: str = ""
-    """What to tell the user once every question is answered."""
 
 
 class Order(StrEnum):

@@ -103,16 +103,16 @@ class GalleryDock(Panel):
 
     def _refresh(self) -> None:
         if question_set := self.app.gallery.question_set:
-            self.title.setText(f"{question_set.title}\n{self._hint(question_set.when_done)}")
+            self.title.setText(f"{question_set.title}\n{self._hint()}")
             self.undo.setEnabled(self.app.can_undo)
             self._show_rest()
 
-    def _hint(self, when_done: str) -> str:
+    def _hint(self) -> str:
         gallery = self.app.gallery
         answered, count = sum(map(gallery.is_settled, gallery.questions)), len(gallery.questions)
         if answered == count:
             needs_learn = not gallery.is_blind and not self.app.live.is_on
-            return f"All answered. {when_done or ('Press Learn.' if needs_learn else '')}".strip()
+            return "All answered. Press Learn." if needs_learn else "All answered."
         progress = f"{answered:,} of {count:,} answered."
         if len(gallery.selected) > 1:
             return f"{progress} One answer goes to the {len(gallery.selected):,} selected."
