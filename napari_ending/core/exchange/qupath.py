@@ -5,7 +5,7 @@ QuPath measures from the corner of a slide's scanned area, where the slide decla
 
 import json
 from collections.abc import Sequence
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import orjson
@@ -13,11 +13,19 @@ import shapely
 from shapely.geometry import mapping
 
 from napari_ending.core.exchange.predictions import centroids, class_code
+from napari_ending.core.exchange.printing import (
+    Column,
+    decimals,
+    encoded,
+    integers,
+    printed,
+    run_together,
+)
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.nuclei.classes import NucleusClass
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.labels import Label
-from napari_ending.core.nuclei.outlines import RAYS, areas
+from napari_ending.core.nuclei.outlines import Floats, areas, vertices
 from napari_ending.core.nuclei.regions import Region
 
 LABELS_MEMBER = "napari-ending-labels"
@@ -25,51 +33,52 @@ COMPLETE_FOR = "completeFor"
 
 _OPENING = '{"type":"FeatureCollection","napari-ending":'
 _IGNORED_RGB = (180, 180, 180)
-_FEATURE = (
-    '{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[[%s]]]},'
-    '"properties":{"objectType":"detection","classification":%s,'
-    '"measurements":{"id":%d,"confidence":%.3f,"labelled":%d,'
-    '"class code":%d,"area px":%.1f,"x px":%.1f,"y px":%.1f}}}'
-)
 
 
 class GeoJSONWriter:
     """Writes regions as named QuPath annotations, then nuclei as detections, a tile at a time."""
 
     def __init__(
-        self, file: TextIO, slide: Slide, model_id: str, regions: Sequence[Region] = ()
+        self, file: BinaryIO, slide: Slide, model_id: str, regions: Sequence[Region] = ()
     ) -> None:
-        self._file, self._origin, self._separator = file, slide.scanned_origin, "\n"
+        self._file, self._origin, self._is_empty = file, slide.scanned_origin, True
         about = json.dumps({"model": model_id, "mpp": slide.mpp})
-        file.write(f'{_OPENING}{about},"features":[')
+        file.write(f'{_OPENING}{about},"features":['.encode())
         for region in regions:
-            file.write(self._separator + json.dumps(_region_feature(region, self._origin)))
-            self._separator = ",\n"
+            self._add(encoded([json.dumps(_region_feature(region, self._origin))]))
 
     def write(self, first_id: int, nuclei: Nuclei) -> None:
         if not len(nuclei):
             return
-        classes = [json.dumps(_classification(c), separators=(",", ":")) for c in nuclei.channels]
-        rings = nuclei.outlines[:, np.arange(RAYS + 1) % RAYS] - self._origin
-        # Printing the vertices is most of the work, so all are printed in one call and cut apart.
-        text = orjson.dumps(np.ascontiguousarray(rings.round(2)), option=orjson.OPT_SERIALIZE_NUMPY)
-        codes = np.array([class_code(c.name) for c in nuclei.channels])
-        rows = zip(
-            text[3:-3].decode().split("]],[["),
-            map(classes.__getitem__, nuclei.channel.tolist()),
-            range(first_id, first_id + len(nuclei)),
-            nuclei.confidence.tolist(),
-            nuclei.labelled.tolist(),
-            codes[nuclei.channel].tolist(),
-            areas(nuclei.radii).tolist(),
-            *(centroids(nuclei.xy, nuclei.radii) - self._origin).T.tolist(),
-            strict=True,
+        classes = (json.dumps(_classification(c), separators=(",", ":")) for c in nuclei.channels)
+        codes = (str(class_code(c.name)) for c in nuclei.channels)
+        xy = nuclei.xy - self._origin
+        outlines = vertices(xy, nuclei.radii)
+        x, y = centroids(xy, nuclei.radii).T
+        self._add(
+            b'{"type":"Feature","geometry":{"type":"Polygon","coordinates":[[',
+            run_together(*_positions(outlines), b"],"),
+            *_positions(outlines[:, 0]),
+            b']]]},"properties":{"objectType":"detection"',
+            *(b',"classification":', encoded(classes)[nuclei.channel]),
+            *(b',"measurements":{"id":', integers(first_id + np.arange(len(nuclei)))),
+            *(b',"confidence":', *decimals(nuclei.confidence, 3)),
+            *(b',"labelled":', np.where(nuclei.labelled, b"1", b"0")),
+            *(b',"class code":', encoded(codes)[nuclei.channel]),
+            *(b',"area px":', *decimals(areas(nuclei.radii), 1)),
+            *(b',"x px":', *decimals(x, 1)),
+            *(b',"y px":', *decimals(y, 1)),
+            b"}}}",
         )
-        self._file.write(self._separator + ",\n".join(map(_FEATURE.__mod__, rows)))
-        self._separator = ",\n"
 
     def finish(self) -> None:
-        self._file.write("\n]}\n")
+        self._file.write(b"\n]}\n")
+
+    def _add(self, *columns: Column) -> None:
+        """Write a feature for each row."""
+        text = printed(b",\n", *columns)
+        self._file.write(text.removeprefix(b",") if self._is_empty else text)
+        self._is_empty = False
 
 
 def labels_as_geojson(
@@ -101,6 +110,10 @@ def labels_as_geojson(
     return orjson.dumps(
         {"type": "FeatureCollection", LABELS_MEMBER: {"origin": origin}, "features": features}
     )
+
+
+def _positions(xy: Floats) -> list[Column]:
+    return [b"[", *decimals(xy[..., 0], 2), b",", *decimals(xy[..., 1], 2)]
 
 
 def _region_feature(region: Region, origin: tuple[int, int]) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 from napari_ending.core.exchange.masks import write_instances
+from napari_ending.core.exchange.nucleus_table import NucleusTableWriter
 from napari_ending.core.exchange.qupath import GeoJSONWriter
-from napari_ending.core.exchange.tables import ENCODING, NucleusTableWriter, Summary, write_counts
+from napari_ending.core.exchange.tables import Summary, write_counts
 from napari_ending.core.images.paths import INSTANCES_SUFFIX
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.images.verdict import UnusableImage
@@ -15,6 +16,7 @@ from napari_ending.core.inference.prediction import NucleusStream
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.runtime.files import replacing
+from napari_ending.core.runtime.threads import behind
 
 TABLE, GEOJSON, INSTANCES, COUNTS = ".nuclei.csv", ".geojson", INSTANCES_SUFFIX, ".counts.csv"
 
@@ -76,21 +78,23 @@ def write_nuclei(
     """The table, the GeoJSON and the instance map, or those of them that `paths` names."""
     with ExitStack() as files:
 
-        def text(kind: str, encoding: str) -> TextIO:
-            return files.enter_context(paths[kind].open("w", encoding=encoding, newline=""))
+        def opened(kind: str) -> BinaryIO:
+            return files.enter_context(paths[kind].open("wb"))
 
-        table = TABLE in paths and NucleusTableWriter(text(TABLE, ENCODING), model_id, regions)
-        geojson = GEOJSON in paths and GeoJSONWriter(
-            text(GEOJSON, "ascii"), slide, model_id, regions
-        )
+        table = TABLE in paths and NucleusTableWriter(opened(TABLE), model_id, regions)
+        geojson = GEOJSON in paths and GeoJSONWriter(opened(GEOJSON), slide, model_id, regions)
         kept, next_id = [], 1
-        for nuclei in parts:
+
+        def write(nuclei: Nuclei) -> None:
+            nonlocal next_id
             for writer in (table, geojson):
                 if writer:
                     writer.write(next_id, nuclei)
             next_id += len(nuclei)
             if INSTANCES in paths:
                 kept.append(nuclei)
+
+        behind(write, parts)
         if geojson:
             geojson.finish()
     if INSTANCES in paths:

@@ -17,6 +17,12 @@ def ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Gen
     return _map_on(ThreadPoolExecutor(threads, "napari-ending stage"), work, items, threads + 1)
 
 
+def behind[T](use: Callable[[T], None], items: Iterable[T]) -> None:
+    """Use each item in order on another thread, while this one makes the next."""
+    for _ in ahead(use, items, threads=1):
+        pass
+
+
 def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Like `map`, with two items at once, each on half the cores. Within such work, it is `map`.
 
