@@ -8,6 +8,7 @@ import tifffile
 from PIL import Image
 
 from benchmarks.workspace import DATA, RUNS
+from napari_ending.core.images.opening import open_slide
 from napari_ending.core.images.paths import find_images
 
 MPP = 0.5
@@ -22,7 +23,19 @@ def mosaic(side, tissue_side=None, mpp=MPP):
     size = (round(256 / mpp),) * 2
     tiles = [Image.open(p).resize(size) for p in find_images([DATA / "monuseg/images"])[:16]]
     quilt = np.vstack([np.hstack(tiles[row : row + 4]) for row in range(0, 16, 4)])
-    margin = (side - (tissue_side or side)) / 2
+    return _write_pyramid(path, quilt, side, (side - (tissue_side or side)) / 2, mpp)
+
+
+def real_slide_repeated(side):
+    """A piece of skin, with the glass and the specks round it."""
+    path = RUNS / f"skin-{side}.ome.tif"
+    if path.exists():
+        return path
+    quilt = open_slide(DATA / "formats/cmu-1-small-region.svs").levels[0][:2960, :2208]
+    return _write_pyramid(path, quilt, side, 0, MPP)
+
+
+def _write_pyramid(path, quilt, side, margin, mpp):
     shrinks = [1, *(4**level for level in range(1, 6) if side / 4**level >= _TILE)]
     with tifffile.TiffWriter(path, bigtiff=True, ome=True) as tiff:
         for shrink in shrinks:
@@ -47,9 +60,10 @@ def _encoded_tiles(quilt, side, margin, shrink):
     for top, left in itertools.product(range(0, side, _TILE), repeat=2):
         rows, columns = (start + np.arange(_TILE) for start in (top, left))
         inside = [(margin <= axis) & (axis < side - margin) for axis in (rows, columns)]
-        key = top % len(pattern), left % len(pattern), *(mask.tobytes() for mask in inside)
+        height, width, _ = pattern.shape
+        key = top % height, left % width, *(mask.tobytes() for mask in inside)
         if key not in encoded:
-            pixels = pattern[np.ix_(rows % len(pattern), columns % len(pattern))]
+            pixels = pattern[np.ix_(rows % height, columns % width)]
             pixels[~np.outer(*inside)] = 242
             encoded[key] = imagecodecs.jpeg8_encode(pixels, level=85, subsampling="420")
         yield encoded[key]

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.mosaics import mosaic
+from benchmarks.mosaics import mosaic, real_slide_repeated
 from benchmarks.speed.clock import command, seconds
 from napari_ending import load_model
 from napari_ending.core.batch import predict_batch
@@ -33,6 +33,17 @@ def slide(mpp):
 def to_files(model, path, device="cpu"):
     with tempfile.TemporaryDirectory() as folder:
         return seconds(lambda: predict_batch(model, [path], Path(folder), device=device)) / MM2
+
+
+def with_glass(model):
+    """Seconds for each mm² that is tissue, and how much of the slide that is."""
+    path, outcomes = real_slide_repeated(SIDE_UM * 2), []
+    with tempfile.TemporaryDirectory() as folder:
+        took = seconds(
+            lambda: outcomes.extend(predict_batch(model, [path], Path(folder), device="cpu"))
+        )
+    tissue_mm2 = outcomes[0].result.tallies[0].area_mm2
+    return {"python": took / tissue_mm2, "tissue": tissue_mm2 / MM2}
 
 
 @torch.inference_mode()
@@ -82,4 +93,5 @@ def measure():
             "times faster": {name: peer / ours for name, peer in results["instanseg"].items()},
             "added to the network": ours / results["network alone"] - 1,
         }
-    return results
+    glass = with_glass(model)
+    return results | {"glass": glass | {"beside solid": glass["python"] / results["20x"]["python"]}}

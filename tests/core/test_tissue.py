@@ -15,7 +15,6 @@ from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.pieces import read_piece
 from napari_ending.core.inference.prediction import stream_nuclei, tissue_so_far
-from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.regions import Region
 from tests.helpers import read_csv
@@ -27,7 +26,7 @@ MM2_PER_PX = 0.0005**2
 def tissue_of(pixels):
     grid = Grid(open_slide(pixels, 0.5), 0.5)
     pieces = {tile: read_piece(grid, tile) for tile in grid.tiles()}
-    return TissueMap(grid, {t: p.findings(Candidates.none(1)).surface for t, p in pieces.items()})
+    return TissueMap(grid, {t: p.surface for t, p in pieces.items()})
 
 
 @pytest.fixture(scope="module")

@@ -31,10 +31,12 @@ class Box(NamedTuple):
     def grown(self, margin: int) -> Box:
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
+    def cut_to(self, other: Box) -> Box:
+        left, top = max(self.left, other.left), max(self.top, other.top)
+        return Box(left, top, min(self.right, other.right), min(self.bottom, other.bottom))
+
     def within(self, width: int, height: int) -> Box:
-        return Box(
-            max(self.left, 0), max(self.top, 0), min(self.right, width), min(self.bottom, height)
-        )
+        return self.cut_to(Box(0, 0, width, height))
 
     @property
     def size(self) -> tuple[int, int]:

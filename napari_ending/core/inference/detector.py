@@ -144,18 +144,23 @@ class Detector:
         return (found for _, (found,) in finished)
 
     def _run(self, pieces: list[Piece]) -> list[Findings]:
-        """Only pieces of one shape share a batch: padding would change what is seen at an edge."""
-        found = [Candidates.none(self.network.width)] * len(pieces)
-        by_shape = defaultdict(list)
-        for index, piece in enumerate(pieces):
-            if not piece.is_glass:
-                by_shape[piece.rgb.shape].append(index)
+        """Only crops of one shape share a batch: padding would change what is seen at an edge."""
+        crops = [(owner, crop) for owner, piece in enumerate(pieces) for crop in piece.crops()]
+        found, by_shape = {}, defaultdict(list)
+        for index, (_, crop) in enumerate(crops):
+            by_shape[crop.rgb.shape].append(index)
         for shape, waiting in by_shape.items():
             while waiting:
-                work = partial(self._run_batch, [pieces[index] for index in waiting], None)
+                work = partial(self._run_batch, [crops[index][1] for index in waiting], None)
                 for candidates in self.device.attempt(work, len(waiting), kind=shape):
                     found[waiting.pop(0)] = candidates
-        return [piece.findings(one) for piece, one in zip(pieces, found, strict=True)]
+        parts = [[Candidates.none(self.network.width)] for _ in pieces]
+        for index, (owner, _) in enumerate(crops):
+            parts[owner].append(found[index])
+        return [
+            Findings(Candidates.joined(own), p.surface)
+            for p, own in zip(pieces, parts, strict=True)
+        ]
 
     @torch.inference_mode()
     def _run_batch(self, pieces: list[Piece], clicks: Tensor | None, size: int) -> list[Candidates]:

@@ -7,12 +7,15 @@ import numpy as np
 
 from napari_ending.core.images.level import Pixels
 from napari_ending.core.images.slide import Block, Box
-from napari_ending.core.images.surface import CELL_PX, Surface, surface_of
-from napari_ending.core.images.tiling import TILE_PX, Grid, Tile, whiten_unscanned
+from napari_ending.core.images.surface import CELL_PX, FULL, Surface, surface_of
+from napari_ending.core.images.tiling import MARGIN_PX, TILE_PX, Grid, Tile, whiten_unscanned
+from napari_ending.core.inference.cover import cover
 from napari_ending.core.network.prototypes import Described
 from napari_ending.core.nuclei.candidates import Candidates
 
 _GLASS = Block(np.empty(0, np.uint8), (0, 0), (1, 1))
+_LEAST_STAIN = 0.03 * FULL
+"""Of a cell: a quarter of a small lymphocyte. Less is a speck, and holds no nucleus's centre."""
 _BATCH_PX = 10 * TILE_PX**2
 """A batch is full once it has this many pixels, as eight tiles with their margins do."""
 _BATCH_ITEMS = 64
@@ -47,9 +50,27 @@ class Piece(NamedTuple):
     """The part of `rgb` whose nuclei are wanted. The rest is context."""
     surface: Surface
 
-    @property
-    def is_glass(self) -> bool:
-        return not self.rgb.size
+    def crops(self) -> list[Piece]:
+        """The parts of a tile that the network has to read. Glass has none."""
+        assert self.own
+        tile, crops = self.own, []
+        for part in cover(self.surface.stained >= _LEAST_STAIN):
+            own, window = (
+                Box(*(np.multiply(box, CELL_PX) + tile[:2] * 2).tolist()) for box in part
+            )
+            own = own.cut_to(tile)
+            crops.append(self._cropped(own, window.cut_to(own.grown(MARGIN_PX))))
+        return crops
+
+    def _cropped(self, own: Box, window: Box) -> Piece:
+        left, top, right, bottom = window = window.within(*self.window.size)
+        (x, y), (across, down) = self.sharp.corner, self.sharp.zoom
+        return self._replace(
+            window=Box(*np.add(window, self.window[:2] * 2).tolist()),
+            rgb=self.rgb[top:bottom, left:right],
+            sharp=self.sharp._replace(corner=(x + left * across, y + top * down)),
+            own=_from_corner(own, window),
+        )
 
     def place(self, described: Described) -> Candidates:
         """From the window's pixels to the slide's."""
@@ -57,9 +78,6 @@ class Piece(NamedTuple):
         shrink, size = self.grid.shrink, np.array(self.grid.slide.size)
         xy = ((xy + np.array(self.window[:2])) * shrink).clip(0, size - 0.01)
         return Candidates(xy, (radii * shrink).astype(np.float16), prototypes, context)
-
-    def findings(self, candidates: Candidates) -> Findings:
-        return Findings(candidates, self.surface)
 
 
 def read_piece(grid: Grid, tile: Tile) -> Piece:
