@@ -12,11 +12,12 @@ from napari_ending.core.nuclei.outlines import Floats
 from napari_ending.core.nuclei.regions import Region, is_counted
 
 BIN_MM = 0.05
-SMOOTHING_MM = 0.45
+SMOOTHING_MM = 0.1
+"""The standard deviation of a Gaussian."""
 
 _BINS_IN_A_MM = round(1 / BIN_MM)
-_LEAST_TISSUE = 0.25
-"""Where less of the neighbourhood is tissue, a few nuclei would make a false peak."""
+_LEAST_TISSUE = 0.4
+"""Of a bin. In less, a few nuclei would make a false peak."""
 
 
 class Hotspot(NamedTuple):
@@ -56,13 +57,12 @@ def density_of(xy: Floats, tissue: NDArray[np.float32], mpp: float) -> Density:
     bin_px = 1000 * BIN_MM / mpp
     edges = [np.arange(bins + 1) * bin_px for bins in tissue.shape]
     counts = np.histogram2d(xy[:, 1], xy[:, 0], edges)[0]
-    side = round(SMOOTHING_MM / BIN_MM)
     nuclei, area = (
-        cv2.boxFilter(grid, -1, (side, side), borderType=cv2.BORDER_CONSTANT)
+        cv2.GaussianBlur(grid, (0, 0), SMOOTHING_MM / BIN_MM, borderType=cv2.BORDER_CONSTANT)
         for grid in (counts, tissue)
     )
-    is_shown = (tissue > 0) & (area >= min(_LEAST_TISSUE, area.max() / 2))
-    per_mm2 = np.where(is_shown, nuclei.clip(min=0) / area.clip(min=1e-9) / BIN_MM**2, np.nan)
+    is_shown = tissue >= _LEAST_TISSUE
+    per_mm2 = np.where(is_shown, nuclei / area.clip(min=1e-9) / BIN_MM**2, np.nan)
     return Density(per_mm2.astype(np.float32), bin_px, _hotspot(counts, tissue, bin_px))
 
 

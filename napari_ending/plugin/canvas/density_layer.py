@@ -52,7 +52,7 @@ class DensityLayer:
             name="Densest mm²",
             face_color="transparent",
             edge_color="red",
-            edge_width=(right - left) / 60,
+            edge_width=(right - left) / 150,
             units=self._image_view.units,
             affine=self._image_view.to_world,
         )
