@@ -6,7 +6,7 @@ contributions:
   commands:
     - id: napari-ending.teach
       title: Teach a nucleus class
-      python_name: napari_ending.plugin.widgets.main:EndingWidget
+      python_name: napari_ending.plugin.widgets.loader:PanelLoader
     - id: napari-ending.read_slide
       title: Open an H&E slide
       python_name: napari_ending.plugin.file_io:get_reader

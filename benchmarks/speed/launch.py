@@ -1,9 +1,13 @@
-"""Launch to the first overlay, beside napari with the same tile and `import torch`."""
+"""Launch to the first overlay, beside napari with the same tile and `import torch`.
 
+Opening the panel is timed here too, since it needs a process that has yet to import torch.
+"""
+
+import json
 import subprocess
 import sys
 
-from benchmarks.speed.clock import command, seconds
+from benchmarks.speed.clock import command, medians, seconds
 from napari_ending.core.images import samples
 
 _OPEN = """
@@ -21,6 +25,21 @@ while "Old classes" not in viewer.layers or viewer.layers["Old classes"].data.si
 QApplication.processEvents()
 os._exit(0)
 """
+_PANEL = """
+import json, os
+from benchmarks.speed.clock import open_viewer, until
+viewer, docked = open_viewer(), []
+until(lambda: True, lambda: None)
+def open_panel():
+    docked.extend(viewer.window.add_plugin_dock_widget("napari-ending", "Teach a nucleus class"))
+print(json.dumps(until(lambda: docked[1].panel, open_panel)), flush=True)
+os._exit(0)
+"""
+
+
+def opening_the_panel():
+    run = [sys.executable, "-c", _PANEL]
+    return json.loads(subprocess.check_output(run, timeout=120))
 
 
 def measure():
@@ -30,4 +49,5 @@ def measure():
 
     results = {"napari and torch": launch(_BARE), "first overlay": launch(_OURS)}
     ratio = results["first overlay"] / results["napari and torch"]
-    return results | {"ratio": ratio, "help": command("--help")}
+    panel = medians([opening_the_panel() for _ in range(3)])
+    return results | {"ratio": ratio, "help": command("--help"), "open the panel": panel}

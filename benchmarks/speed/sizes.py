@@ -1,9 +1,11 @@
 """Every other feature, on inputs that are very small or very large. All figures are seconds."""
 
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import shapely
 from PIL import Image
 
 import napari_ending as ending
@@ -11,9 +13,15 @@ from benchmarks.mosaics import mosaic
 from benchmarks.speed.clock import command, in_plugin, open_plugin, seconds
 from benchmarks.workspace import DATA
 from napari_ending.core.batch import predict_batch
+from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.project.versions import Status
+from napari_ending.core.review.changes import Changes
+from napari_ending.core.review.crops import Spot
+from napari_ending.plugin.canvas.layer_labels import reader_for
+from napari_ending.plugin.canvas.nuclei_layer import add_nuclei_layer
+from napari_ending.plugin.state.questions import Question, QuestionSet
 
-TILES, LABELS, CLASSES, VERSIONS = 500, 50_000, 20, 100
+TILES, LABELS, CLASSES, VERSIONS, PICTURES = 500, 50_000, 20, 100, 20_000
 
 
 def write_inputs(folder):
@@ -65,43 +73,99 @@ def scripts(folder, slide):
     }
 
 
-def plugin(folder, slide):
-    (viewer, widget), results = open_plugin(), {}
-    app = widget.app
-
-    def time(name, action):
-        results[name] = in_plugin(widget, action)
-        print(name, results[name], widget.banner.notice.text(), flush=True)
-
-    time("open 500 tiles", lambda: app.image_list.open([folder / "tiles"]))
-    time("set their pixel size", lambda: app.image_list.set_pixel_size(0.5, whole_folder=True))
-    time("next tile", lambda: app.image_list.turn(1))
+def among_tiles(widget, folder):
+    """Each step is a name and an action."""
+    app, by_case = widget.app, widget.results.window_by_case
+    yield "open 500 tiles", lambda: app.image_list.open([folder / "tiles"])
+    yield "set their pixel size", lambda: app.image_list.set_pixel_size(0.5, whole_folder=True)
+    yield "next tile", lambda: app.image_list.turn(1)
+    yield "drop down the image list", widget.images.choice.showPopup
+    widget.images.choice.hidePopup()
     app.labelling.add_class("new")
-    time("click among 500 tiles", lambda: app.labelling.click(100, 100))
-    time("learn among 500 tiles", app.learning.learn)
+    yield "click among 500 tiles", lambda: app.labelling.click(100, 100)
+    yield "learn among 500 tiles", app.learning.learn
 
-    app.opened.new_project()
-    time("open the slide", lambda: app.image_list.open([slide]))
-    time("find its nuclei", app.visible.run_all)
-    time("import 50,000 labels", lambda: app.importing.import_folder(folder / "labels"))
-    time("zoom in", lambda: app.image_list.look_at.emit(2000.0, 2000.0))
+    yield "open Results", lambda: widget.tabs.setCurrentWidget(widget.results)
+    yield "open the results of 500 cases", by_case.appear
+    yield "count 500 cases", app.counting.count_all
+    yield "show their figure", lambda: by_case.page.tabs.setCurrentWidget(by_case.page.figure)
+    yield "list their images", lambda: by_case.page.tabs.setCurrentWidget(by_case.page.cases)
+    yield "start a check", lambda: app.checking.start("stromal")
+    yield "answer one of its questions", lambda: app.gallery.answer("stromal")
+    app.gallery.select(1, range(1, len(app.gallery.questions)))
+    yield "answer the rest", lambda: app.gallery.answer("stromal")
+    by_case.hide()
+    yield "score among 500 tiles", lambda: widget.tabs.setCurrentWidget(widget.scores)
+    widget.tabs.setCurrentWidget(widget.ask)
+
+    view = widget.canvas.image_view
+    yield "nuclei to a Labels layer", lambda: add_nuclei_layer(app, view)
+    yield from _layer_round_trip(widget)
+
+
+def _layer_round_trip(widget):
+    app, view = widget.app, widget.canvas.image_view
+    layer = view.viewer.layers[-1]
+    layer.data[layer.data == 1] = 0
+    yield (
+        f"labels from a layer {len(layer.data)} pixels square",
+        lambda: app.importing.import_layer(layer.name, reader_for(layer, view, "stromal")),
+    )
+    view.viewer.layers.remove(layer)
+
+
+def on_a_slide(widget, folder, slide):
+    app = widget.app
+    yield "new project", app.opened.new_project
+    yield "open the slide", lambda: app.image_list.open([slide])
+    yield "find its nuclei", app.visible.run_all
+    yield "import 50,000 labels", lambda: app.importing.import_folder(folder / "labels")
+    yield "zoom in", lambda: app.image_list.look_at.emit(2000.0, 2000.0)
     app.labelling.choose("stromal")
-    time("click among 50,000 labels", lambda: app.labelling.click(2000, 2000))
-    time("learn 50,000 labels", app.learning.learn)
-    time("ask", app.asking.questions)
-    time("score", lambda: app.scoring.want_scores(True))
-    app.scoring.want_scores(False)
-    time("export", lambda: app.exporting.nuclei(folder / "e", every_image=False))
+    yield "click among 50,000 labels", lambda: app.labelling.click(2000, 2000)
+    yield "learn 50,000 labels", app.learning.learn
+    yield "ask", app.asking.questions
+    yield "close the gallery", app.gallery.close
+    yield "score", lambda: widget.tabs.setCurrentWidget(widget.scores)
+    widget.tabs.setCurrentWidget(widget.ask)
+    yield "export", lambda: app.exporting.nuclei(folder / "e", every_image=False)
+    yield from _with_many_labels(widget)
 
-    project = app.opened.project
+
+def _with_many_labels(widget):
+    app, project = widget.app, widget.app.opened.project
+    yield "density map", lambda: app.density.show("stromal")
+    box = Region("box", shapely.box(0, 0, 4000, 4000))
+    yield "add a region", lambda: app.labelling.replace_regions([box])
+    view = widget.canvas.image_view
+    yield "a region's nuclei to a Labels layer", lambda: add_nuclei_layer(app, view, box)
+    yield from _layer_round_trip(widget)
+
+    cached_slide, (entry,) = app.image_list.cached_slide, project.images.all()
+    found = Changes.joined(list(app.visible.tiles.values()))[:PICTURES]
+    spots = [Spot(cached_slide, *pair) for pair in zip(found.xy, found.radii, strict=True)]
+    pictures = QuestionSet("", [Question(entry.id, spot) for spot in spots])
+    yield "show 20,000 pictures", lambda: app.gallery.ask(lambda _: pictures)
+    yield "select them all", widget.gallery.grid.selectAll
+    yield "answer them at once", lambda: app.gallery.answer("stromal")
+    yield "undo that", app.undo
+    app.gallery.close()
+
     for _ in range(VERSIONS - 2):
         now = project.versions.current
         project.versions.add(
             project.model, now.number, Status.KEPT, now.redirects, now.labels_digest
         )
-    time("go to one of 100 versions", lambda: app.history.go_to(VERSIONS // 2))
-    app.opened.new_project()
-    time("reopen that project", lambda: app.opened.open_project(project.folder))
+    yield "go to one of 100 versions", lambda: app.history.go_to(VERSIONS // 2)
+    yield "leave that project", app.opened.new_project
+    yield "reopen that project", lambda: app.opened.open_project(project.folder)
+
+
+def plugin(folder, slide):
+    (viewer, widget), results = open_plugin(), {}
+    for name, action in chain(among_tiles(widget, folder), on_a_slide(widget, folder, slide)):
+        results[name] = in_plugin(widget, action)
+        print(name, results[name], widget.banner.notice.text(), flush=True)
     widget.shut_down()
     viewer.close()
     return results

@@ -3,8 +3,12 @@
 import os
 import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from napari_ending.core.runtime.errors import EndingError
+
+if TYPE_CHECKING:
+    from napari_ending.plugin.widgets.main import EndingWidget
 
 
 def open_demo() -> Callable[[], None]:
@@ -19,12 +23,17 @@ def open_demo() -> Callable[[], None]:
         ) from error
     import napari
 
-    from napari_ending.plugin.demo import start_demo
     from napari_ending.plugin.widgets.window_layout import hide_layer_docks
 
     viewer = napari.Viewer(title="napari-ending demo")
-    _, widget = viewer.window.add_plugin_dock_widget("napari-ending", "Teach a nucleus class")
-    hide_layer_docks(widget.window())
-    widget.window().showMaximized()
-    start_demo(widget)
+    _, loader = viewer.window.add_plugin_dock_widget("napari-ending", "Teach a nucleus class")
+    loader.loaded.connect(_start_demo)
+    hide_layer_docks(loader.window())
+    loader.window().showMaximized()
     return napari.run
+
+
+def _start_demo(panel: EndingWidget) -> None:
+    from napari_ending.plugin.demo import start_demo
+
+    start_demo(panel)

@@ -23,9 +23,10 @@ class User:
         qtbot.waitUntil(self.window.isActiveWindow)
 
     def open_widget(self):
-        self.dock, self.widget = self.viewer.window.add_plugin_dock_widget(
+        self.dock, loader = self.viewer.window.add_plugin_dock_widget(
             "napari-ending", "Teach a nucleus class"
         )
+        self.widget = loader.wait()
         self.app = self.widget.app
 
     @property

@@ -126,8 +126,9 @@ def test_an_older_model_moves_to_the_new_network_in_one_click(user, tile, clicks
 
 def test_what_a_deep_step_imports_can_load_in_a_window_that_is_already_drawing():
     script = (
-        "import os, napari; viewer = napari.Viewer();"
-        "viewer.window.add_plugin_dock_widget('napari-ending', 'Teach a nucleus class');"
+        "import os, sys, napari, napari_ending.plugin.widgets.loader; viewer = napari.Viewer();"
+        "assert 'torch' not in sys.modules, 'the dock must appear without waiting for torch';"
+        "viewer.window.add_plugin_dock_widget('napari-ending', 'Teach a nucleus class')[1].wait();"
         "import torch; torch.optim.AdamW([torch.zeros(1)]); os._exit(0)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
