@@ -27,8 +27,10 @@ TUNING = {"brca/val": 0.5, "monusac/fold_a": 0.25, "mitosis/fold_a": 0.25}
 UNSEEN = {"consep/test": 0.25, "brca/test": 0.5, "monuseg": 0.25, "monusac/fold_b": 0.25}
 UNSEEN |= {"mitosis/fold_b": 0.25}
 SPOILT_OF_A_SET = 30
+SMALL_UM = 75
+"""An image with less area than a square of this side holds about 20 nuclei. It is told apart."""
 
-# As scikit-image has them: the dye for nuclei, then the other. None is the recipe's.
+# As scikit-image has them: the dye for nuclei, then the other.
 OTHER_STAINS = {
     "haematoxylin and DAB": skimage.color.rgb_from_hdx,
     "haematoxylin and AEC": skimage.color.rgb_from_hax,
@@ -80,17 +82,23 @@ SPOILERS = {
 }
 
 
+def size_of(slide):
+    return "small" if np.prod(slide.size) * slide.mpp**2 < SMALL_UM**2 else "usual"
+
+
 def grades(sets):
-    """For each kind of image, how many got each grade."""
-    counts = defaultdict(Counter)
+    """For each size and kind of image, how many got each grade."""
+    counts = defaultdict(lambda: defaultdict(Counter))
     for name, mpp in sets.items():
         paths = find_images([DATA / name / "images"])
         for path in paths:
-            counts["real"][verdict_on(open_slide(path, mpp)).grade] += 1
+            slide = open_slide(path, mpp)
+            counts[size_of(slide)]["real"][verdict_on(slide).grade] += 1
         for path in paths[:: -(-len(paths) // SPOILT_OF_A_SET)]:
             rgb = np.asarray(Image.open(path).convert("RGB"))
+            of_its_size = counts[size_of(open_slide(rgb, mpp))]
             for kind, spoil in SPOILERS.items():
-                counts[kind][verdict_on(open_slide(*spoil(rgb, mpp))).grade] += 1
+                of_its_size[kind][verdict_on(open_slide(*spoil(rgb, mpp))).grade] += 1
     return counts
 
 
@@ -131,7 +139,7 @@ def main():
             "tiles of 250 µm": share_of_time([(tile, 0.5) for tile in tiles]),
             "a slide": share_of_time([(mosaic, 0.5)]),
         },
-        "scanners' files": {path.name: str(verdict_on(open_slide(path, 0.25))) for path in files},
+        "scanners' files": {path.name: str(verdict_on(open_slide(path, 0.5))) for path in files},
         "real DAB": str(verdict_on(open_slide(skimage.data.immunohistochemistry(), 0.5))),
         "seen": grades(SEEN),
         "tuning": grades(TUNING),

@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_ending.core.counting.case_files import cases_of
-from napari_ending.core.exchange.labelled_images import Clicks, read_labelled_images
+from napari_ending.core.exchange.labelled_images import Clicks, LabelledImage, read_labelled_images
 from napari_ending.core.images.opening import ImageLike, open_slide
+from napari_ending.core.images.tissue import TissueMap
 from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.inference.cached_slide import CachedSlide
-from napari_ending.core.inference.detector import detecting
+from napari_ending.core.inference.detector import Detector, detecting
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
 from napari_ending.core.learning.deep.step import deep_step
@@ -19,13 +20,14 @@ from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.step import quick_step
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.classified import Nuclei
+from napari_ending.core.nuclei.labels import positions
 from napari_ending.core.review.assessment import assess
 from napari_ending.core.review.changes import Comparison
 from napari_ending.core.review.report import write_report
 from napari_ending.core.review.transitions import count_transitions
 from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.files import check_writable
-from napari_ending.core.runtime.progress import Progress, silent
+from napari_ending.core.runtime.progress import Progress, silent, track
 
 logger = logging.getLogger(__name__)
 
@@ -116,6 +118,7 @@ def learn(
         known_classes=model.class_names,
     )
     with detecting(model.network, device) as detector:
+        _warn_of_unusable(detector, labelled_images, progress)
         if deep:
             return deep_step(detector, model, labelled_images, minutes=minutes, progress=progress)
         features = describe_labels(detector, labelled_images, progress).checked()
@@ -184,3 +187,15 @@ def review(
         ]
         transitions = count_transitions(detector, comparison, cached_slides, progress=progress)
     return write_report(Path(folder), transitions, assessment, pictures=pictures)
+
+
+def _warn_of_unusable(
+    detector: Detector, labelled_images: Sequence[LabelledImage], progress: Progress
+) -> None:
+    """By the tiles that hold labels, which learning needs anyway."""
+    for image in track(labelled_images, "Judging images", progress):
+        grid = detector.grid(image.slide)
+        tiles = list(grid.tiles_at(positions(image.slide, image.labels)))
+        surfaces = {t: found.surface for t, found in detector.examine(image.cached_slide, tiles)}
+        if (verdict := TissueMap(grid, surfaces).verdict).is_unusable:
+            logger.warning(f"{image.slide.name} is {verdict}. Its labels may teach wrongly.")

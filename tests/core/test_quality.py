@@ -155,3 +155,8 @@ def test_a_wrong_pixel_size_does_not_cost_the_right_result(tile, tmp_path):
     said = run("predict", tile, "-o", tmp_path / "out", "--force-mpp", 1, status=1)
     assert "try 0.5" in said and "were kept" in said
     assert read_csv(tmp_path / "out" / "cohort.csv") == right
+
+
+def test_learning_from_an_unusable_image_is_not_silent(model, patch, clicks, caplog):
+    ending.learn(model, patch[..., ::-1], clicks, mpp=0.5, device="cpu")
+    assert "is unusable: not H&E" in caplog.text

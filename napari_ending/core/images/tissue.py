@@ -43,7 +43,8 @@ class TissueMap:
         filled = _with_gaps_filled(stained, WIDEST_GAP_UM / cell_um)
         self._tissue = filled * (left_out == 0)
         votes = sum((surface.votes for surface in surfaces.values()), np.zeros(ANSWERS))
-        self.verdict = judge(grid.slide, votes, flawed_shares(filled, flaw, cell_um))
+        read_mm2 = sum(surface.flaw.size for surface in surfaces.values()) * (cell_um / 1000) ** 2
+        self.verdict = judge(grid.slide, votes, flawed_shares(filled, flaw, cell_um), read_mm2)
         if insisted:
             still_out = {cause: n for cause, n in self.verdict.left_out.items() if cause == DAMAGED}
             self.verdict = self.verdict.model_copy(update={"left_out": still_out})

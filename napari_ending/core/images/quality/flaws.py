@@ -43,7 +43,8 @@ def is_blurred(fine: Pixels, cells: tuple[int, int]) -> Mask:
     broad = detail(cv2.resize(green, None, fx=1 / 4, fy=1 / 4, interpolation=cv2.INTER_AREA))
     sharp = detail(cv2.GaussianBlur(green, (3, 3), 0))  # Smoothed, since noise is no detail.
     is_soft = (sharp < _SHARP_RATIO * broad) & (broad > _LEAST_DETAIL)
-    middles = cv2.erode(is_soft.view(np.uint8), _SQUARE, borderValue=(0,))
+    patch = np.ones(np.clip(is_soft.shape, 2, 3), np.uint8)
+    middles = cv2.erode(is_soft.view(np.uint8), patch, borderValue=(0,))
     # Whole patches only. They grow by a cell, since one beside sharp tissue was judged with it.
     return cv2.dilate(middles, _SQUARE, iterations=2) > 0
 

@@ -30,62 +30,68 @@ class _Limits(NamedTuple):
 
 
 _COLOUR = _Limits(0.35, 0.55, spare_votes=1.5)
-_SIZE = _Limits(0.4, 0.55, spare_votes=8)
+_TOO_LARGE = _Limits(0.25, 0.4, spare_votes=3)
+_TOO_SMALL = _Limits(0.4, 0.55, spare_votes=8)
+"""Higher, since crisp scans of small nuclei and mitoses draw such votes too."""
 _FOCUS = _Limits(0.7, 0.7, spare_votes=1.5)
 """Where only part is blurred, the share that is left out decides."""
 _LEFT_OUT = _Limits(0.25, 0.75)
 _USUAL_MPP = 0.12, 1.2
+"""Below these, a pixel size gets no benefit of the doubt. Above, any scan looks blurred."""
+_FEWEST_SPOTS, _FEWEST_SPOTS_PER_MM2 = 8, 50
+"""With fewer, odd colours may be only debris on bare glass. Tissue has thousands to a mm²."""
 _SIZES = ("an eighth of", "a quarter of", "half", "", "twice", "four times")
 """In the order of `gauge.ZOOMS`."""
-_RIGHT_SIZE = gauge.ZOOMS.index(1)
 
 
-def judge(slide: Slide, votes: NDArray[np.floating], flawed: Mapping[str, float]) -> Verdict:
+def judge(
+    slide: Slide, votes: NDArray[np.floating], flawed: Mapping[str, float], read_mm2: float
+) -> Verdict:
     """`votes` are the gauge's, and `flawed` has the share of the tissue that each cause spoils."""
-    findings = list(_findings(slide, votes, flawed))
+    # Causes come before their effects: enlarged tissue, for one, also looks blurred.
+    findings = [
+        _wrong_colours(votes, read_mm2),
+        *_wrong_sizes(votes, slide.mpp),
+        *_lost_tissue(votes, flawed, slide.mpp),
+    ]
     for grade in (Grade.UNUSABLE, Grade.DOUBTFUL):
         if reasons := [reason for found, reason in findings if found == grade]:
             return Verdict(grade=grade, reason=reasons[0], left_out=dict(flawed))
     return Verdict(left_out=dict(flawed))
 
 
-def _findings(
-    slide: Slide, votes: NDArray[np.floating], flawed: Mapping[str, float]
-) -> Iterator[_Finding]:
-    """Causes come before their effects: enlarged tissue, for one, also looks blurred."""
-    yield _wrong_colours(votes)
-    yield _wrong_size(votes, slide.mpp)
-
-    blur = "out of focus"
-    if slide.mpp > _USUAL_MPP[1]:
-        blur = f"too little detail at {slide.mpp:g} µm/px; a scan at 20x or 40x is needed"
-    yield _FOCUS.grade(votes[gauge.BLURRED], votes.sum()), blur
-    if flawed:
-        worst, share = max(flawed, key=flawed.__getitem__), sum(flawed.values())
-        partly = f"{flawed[worst]:.0%} of the tissue is {worst}"
-        grade = _LEFT_OUT.grade(share)
-        yield grade, blur if (worst, grade) == (BLURRED, Grade.UNUSABLE) else partly
-    if DAMAGED in flawed:
-        yield Grade.DOUBTFUL, "part of the file is damaged; copy or scan it again"
-    if slide.mpp < _USUAL_MPP[0] and not votes.any():
-        yield Grade.DOUBTFUL, f"too small to judge at {slide.mpp:g} µm/px; check the pixel size"
-
-
-def _wrong_colours(votes: NDArray[np.floating]) -> _Finding:
+def _wrong_colours(votes: NDArray[np.floating], read_mm2: float) -> _Finding:
     swapped, other = votes[gauge.SWAPPED], votes[gauge.OTHER_STAIN]
     reason = "not H&E, or its colour channels are swapped" if swapped > other else "not H&E"
-    return _COLOUR.grade(swapped + other, votes.sum()), reason
+    is_bare = votes.sum() < max(_FEWEST_SPOTS, _FEWEST_SPOTS_PER_MM2 * read_mm2)
+    limits = _COLOUR._replace(unusable=1) if is_bare else _COLOUR
+    return limits.grade(swapped + other, votes.sum()), reason
 
 
-def _wrong_size(votes: NDArray[np.floating], mpp: float) -> _Finding:
-    by_size = votes[: len(gauge.ZOOMS)]
-    wrong = by_size * (np.arange(len(by_size)) != _RIGHT_SIZE)
+def _wrong_sizes(votes: NDArray[np.floating], mpp: float) -> Iterator[_Finding]:
+    is_minute, by_size = mpp < _USUAL_MPP[0], votes[: len(gauge.ZOOMS)]
+    if is_minute and not votes.any():
+        yield Grade.DOUBTFUL, f"too small to judge at {mpp:g} µm/px; check the pixel size"
     if by_size.sum() <= votes[gauge.BLURRED]:
-        return Grade.FINE, ""
-    likeliest = int(wrong.argmax())
-    reason = (
-        f"nuclei look {_SIZES[likeliest]} the size that {mpp:g} µm/px implies; "
-        f"try {mpp / gauge.ZOOMS[likeliest]:.2g}"
-    )
-    limits = _SIZE if mpp >= _USUAL_MPP[0] else _SIZE._replace(spare_votes=0.5)
-    return limits.grade(wrong.sum(), by_size.sum()), reason
+        return
+    too_small = _TOO_SMALL._replace(spare_votes=0.5) if is_minute else _TOO_SMALL
+    zooms = np.array(gauge.ZOOMS)
+    for limits, wrong in [(too_small, by_size * (zooms < 1)), (_TOO_LARGE, by_size * (zooms > 1))]:
+        size, better = _SIZES[wrong.argmax()], mpp / zooms[wrong.argmax()]
+        reason = f"nuclei look {size} the size that {mpp:g} µm/px implies; try {better:.2g}"
+        yield limits.grade(wrong.sum(), by_size.sum()), reason
+
+
+def _lost_tissue(
+    votes: NDArray[np.floating], flawed: Mapping[str, float], mpp: float
+) -> Iterator[_Finding]:
+    blur = "out of focus"
+    if mpp > _USUAL_MPP[1]:
+        blur = f"too little detail at {mpp:g} µm/px; a scan at 20x or 40x is needed"
+    yield _FOCUS.grade(votes[gauge.BLURRED], votes.sum()), blur
+    if flawed:
+        worst, grade = max(flawed, key=flawed.__getitem__), _LEFT_OUT.grade(sum(flawed.values()))
+        is_all_blurred = (worst, grade) == (BLURRED, Grade.UNUSABLE)
+        yield grade, blur if is_all_blurred else f"{flawed[worst]:.0%} of the tissue is {worst}"
+    if DAMAGED in flawed:
+        yield Grade.DOUBTFUL, "part of the file is damaged; copy or scan it again"
