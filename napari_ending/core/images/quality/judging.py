@@ -29,10 +29,11 @@ class _Limits(NamedTuple):
         return Grade.DOUBTFUL if share > self.doubtful else Grade.FINE
 
 
-_COLOUR = _Limits(0.35, 0.55, spare_votes=1.5)
-_TOO_LARGE = _Limits(0.25, 0.4, spare_votes=3)
-_TOO_SMALL = _Limits(0.4, 0.55, spare_votes=8)
+_COLOUR = _Limits(0.35, 0.78, spare_votes=1.5)
+_TOO_LARGE = _Limits(0.27, 0.5, spare_votes=3)
+_TOO_SMALL = _Limits(0.5, 0.7, spare_votes=8)
 """Higher, since crisp scans of small nuclei and mitoses draw such votes too."""
+_FAR_TOO_SMALL = _Limits(0.35, 0.55, spare_votes=2)
 _FOCUS = _Limits(0.7, 0.7, spare_votes=1.5)
 """Where only part is blurred, the share that is left out decides."""
 _LEFT_OUT = _Limits(0.25, 0.75)
@@ -48,11 +49,11 @@ def judge(
     slide: Slide, votes: NDArray[np.floating], flawed: Mapping[str, float], read_mm2: float
 ) -> Verdict:
     """`votes` are the gauge's, and `flawed` has the share of the tissue that each cause spoils."""
-    # Causes come before their effects: enlarged tissue, for one, also looks blurred.
+    # The first reason is given. Blurred nuclei look enlarged, so blur comes before size.
     findings = [
         _wrong_colours(votes, read_mm2),
-        *_wrong_sizes(votes, slide.mpp),
         *_lost_tissue(votes, flawed, slide.mpp),
+        *_wrong_sizes(votes, slide.mpp),
     ]
     for grade in (Grade.UNUSABLE, Grade.DOUBTFUL):
         if reasons := [reason for found, reason in findings if found == grade]:
@@ -74,11 +75,13 @@ def _wrong_sizes(votes: NDArray[np.floating], mpp: float) -> Iterator[_Finding]:
         yield Grade.DOUBTFUL, f"too small to judge at {mpp:g} µm/px; check the pixel size"
     if by_size.sum() <= votes[gauge.BLURRED]:
         return
-    too_small = _TOO_SMALL._replace(spare_votes=0.5) if is_minute else _TOO_SMALL
+    too_small = _TOO_SMALL._replace(spare_votes=0.25) if is_minute else _TOO_SMALL
     zooms = np.array(gauge.ZOOMS)
-    for limits, wrong in [(too_small, by_size * (zooms < 1)), (_TOO_LARGE, by_size * (zooms > 1))]:
+    tests = (_FAR_TOO_SMALL, zooms < 1 / 2), (too_small, zooms < 1), (_TOO_LARGE, zooms > 1)
+    for limits, is_meant in tests:
+        wrong = by_size * is_meant
         size, better = _SIZES[wrong.argmax()], mpp / zooms[wrong.argmax()]
-        reason = f"nuclei look {size} the size that {mpp:g} µm/px implies; try {better:.2g}"
+        reason = f"nuclei look {size} the size that {mpp:.4g} µm/px implies; try {better:.2g}"
         yield limits.grade(wrong.sum(), by_size.sum()), reason
 
 
