@@ -25,6 +25,7 @@ BLURRED, SWAPPED, OTHER_STAIN = range(len(ZOOMS), ANSWERS)
 WEIGHTS = Path(__file__).parents[3] / "models" / "gauge.safetensors"
 
 CROP_PX = 40
+_WORTH_CONFIRMING = 0.3
 _LEAST_CONTRAST = 5
 _GREY = np.array([[0.7, 0.1, 0.2]])
 """Mostly red, which haematoxylin absorbs and eosin hardly does."""
@@ -77,7 +78,25 @@ def votes_of(crops: Pixels) -> NDArray[np.float32]:
     """For each answer, the sum of its probabilities. So tiles' votes add up to their image's."""
     if not len(crops):
         return np.zeros(ANSWERS, np.float32)
-    return _trained()(torch.from_numpy(crops)).softmax(1).sum(0).numpy()
+    chances = _trained()(torch.from_numpy(crops)).softmax(1)
+    _withdraw_unconfirmed_halves(chances, crops)
+    return chances.sum(0).numpy()
+
+
+def _withdraw_unconfirmed_halves(chances: Tensor, crops: Pixels) -> None:
+    """A crisp scan can pass for half size. Doubled, it looks too large; a true half does not."""
+    half, right = ZOOMS.index(1 / 2), ZOOMS.index(1)
+    rows = np.flatnonzero(chances[:, half].numpy() > _WORTH_CONFIRMING)
+    if not len(rows):
+        return
+    middle, size = slice(CROP_PX // 4, -CROP_PX // 4), (CROP_PX, CROP_PX)
+    doubled = [
+        cv2.resize(c, size, interpolation=cv2.INTER_CUBIC) for c in crops[rows, middle, middle]
+    ]
+    again = _trained()(torch.from_numpy(np.stack(doubled))).softmax(1)
+    withdrawn = chances[rows, half] * again[:, right + 1 : len(ZOOMS)].sum(1)
+    chances[rows, half] -= withdrawn
+    chances[rows, right] += withdrawn
 
 
 @cache

@@ -31,7 +31,7 @@ class _Limits(NamedTuple):
 
 _COLOUR = _Limits(0.35, 0.78, spare_votes=1.5)
 _TOO_LARGE = _Limits(0.27, 0.5, spare_votes=3)
-_TOO_SMALL = _Limits(0.5, 0.7, spare_votes=8)
+_TOO_SMALL = _Limits(0.41, 0.6, spare_votes=8)
 """Higher, since crisp scans of small nuclei and mitoses draw such votes too."""
 _FAR_TOO_SMALL = _Limits(0.35, 0.55, spare_votes=2)
 _FOCUS = _Limits(0.7, 0.7, spare_votes=1.5)
