@@ -36,6 +36,16 @@ class Inputs:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Inputs(*map(torch.cat, pairs))
 
+    @staticmethod
+    def of(whitened: Tensor, scores: Tensor, base_scores: Tensor) -> Inputs:
+        """`scores` has a column for each base head, and `base_scores` for each channel."""
+        count, width = whitened.shape
+        vectors = torch.empty(count, width + scores.shape[1] + 1)
+        look = F.normalize(whitened, out=vectors[:, :width])
+        vectors[:, width:-1] = scores / scores.sum(1, keepdim=True)
+        vectors[:, -1] = BIAS_INPUT
+        return Inputs(vectors, look, base_scores)
+
 
 def with_bias(prototypes: NDArray[np.float16]) -> Tensor:
     """The input of the base heads."""
@@ -44,5 +54,8 @@ def with_bias(prototypes: NDArray[np.float16]) -> Tensor:
 
 def with_context(nuclei: Seen) -> Tensor:
     """(nuclei, 2 x width): each prototype beside its context."""
-    context = torch.from_numpy(nuclei.context).float().div_(CONTEXT_SCALE)
-    return torch.cat([torch.from_numpy(nuclei.prototypes).float(), context], 1)
+    count, width = nuclei.prototypes.shape
+    both = torch.empty(count, 2 * width)
+    both[:, :width] = torch.from_numpy(nuclei.prototypes)
+    both[:, width:].copy_(torch.from_numpy(nuclei.context)).div_(CONTEXT_SCALE)
+    return both

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.model.head_inputs import Inputs, with_bias, with_context
+from napari_ending.core.model.head_inputs import BIAS_INPUT, Inputs, with_bias, with_context
 from napari_ending.core.model.local_term import local_term
 from napari_ending.core.network.unseen_clusters import sum_clusters
 from napari_ending.core.nuclei.candidates import Seen
@@ -135,21 +135,22 @@ class Heads:
         )
 
     def inputs(self, nuclei: Seen) -> Inputs:
-        plain = with_bias(nuclei.prototypes)
-        scores = (plain @ self.first_summed.T).clamp_(min=-60).sigmoid_()
+        is_taught, first = len(self.whitening) > 0, self.first_summed
+        seen = with_context(nuclei) if is_taught else with_bias(nuclei.prototypes)
+        prototypes = seen[:, : nuclei.prototypes.shape[1]]
+        logits = _linear(prototypes, first[:, :-1]).add_(BIAS_INPUT * first[:, -1])
+        scores = logits.clamp_(min=-60).sigmoid_()
         base_scores = self._by_channel(scores, self.first_channel)
-        if not len(self.whitening):
-            return Inputs(plain, plain[:, :-1], base_scores)
-        look = F.normalize(with_context(nuclei).sub_(self.centre) @ self.whitening)
-        opinion = scores / scores.sum(1, keepdim=True)
-        return Inputs(torch.cat([look, opinion, plain[:, -1:]], 1), look, base_scores)
+        if not is_taught:
+            return Inputs(seen, prototypes, base_scores)
+        return Inputs.of(seen.sub_(self.centre) @ self.whitening, scores, base_scores)
 
     def classify(self, nuclei: Seen | Inputs) -> Calls:
         base, divisions = self._evaluate(nuclei)
         channel, result = base_call(base), base.clone()
         confidence = base.gather(1, channel[:, None])[:, 0]
         for division in divisions:
-            claim = division.probabilities.argmax(1)
+            claim = division.probabilities.contiguous().argmax(1)
             is_claimed = claim > 0
             if division.parent != NO_PARENT:
                 is_claimed &= channel == division.parent
@@ -183,7 +184,7 @@ class Heads:
         """The corrected base probabilities, and each division's claims from the top down."""
         inputs = nuclei if isinstance(nuclei, Inputs) else self.inputs(nuclei)
         sizes = [self.channels, len(self.taught)]
-        linear = inputs.vectors @ torch.cat([self.correction, self.taught]).T
+        linear = _linear(inputs.vectors, torch.cat([self.correction, self.taught]))
         correction, claims = linear.split(sizes, 1)
         local_correction, local_claims = local_term(inputs.look, self.anchors, self.pushes).split(
             sizes, 1
@@ -196,8 +197,8 @@ class Heads:
             own = self.taught_parent == parent
             logits = in_turns(claims[:, own], self.taught_turn[own])
             logits[:, 1:] += local_claims[:, own] + self.sensitivity[self.taught_channel[own]]
-            divisions.append(_Claims(parent, self.taught_channel[own], logits.softmax(1)))
-        return self._sensitised((base + correction + local_correction).softmax(1)), divisions
+            divisions.append(_Claims(parent, self.taught_channel[own], _softmax(logits)))
+        return self._sensitised(_softmax(base + correction + local_correction)), divisions
 
     def _sensitised(self, base: Tensor) -> Tensor:
         """The classes share out what the background leaves, so no nucleus is gained or lost."""
@@ -210,14 +211,14 @@ class Heads:
         return result
 
     def _by_channel(self, values: Tensor, channel: Tensor) -> Tensor:
-        return values @ F.one_hot(channel, self.channels).float()
+        return _linear(values, F.one_hot(channel, self.channels).float().T)
 
 
 def base_call(probabilities: Tensor) -> Tensor:
     """The background wins only with over half, so that a nucleus torn between classes stays."""
     votes = probabilities.clone()
     votes[:, BACKGROUND] = votes[:, BACKGROUND] > 0.5
-    return votes.argmax(1)
+    return votes.contiguous().argmax(1)
 
 
 def correctable_logits(inputs: Inputs) -> Tensor:
@@ -228,10 +229,20 @@ def correctable_logits(inputs: Inputs) -> Tensor:
 
 def in_turns(logits: Tensor, turns: Tensor) -> Tensor:
     """From sibling heads' logits, in order of turn, to log probabilities of [none, *heads]."""
-    declined, claimed = logits.new_zeros(len(logits), 1), []
+    declined, claimed = logits.new_zeros(1, len(logits)), []
     _, sizes = turns.unique_consecutive(return_counts=True)
-    for rivals in logits.split(sizes.tolist(), 1):
-        shares = F.pad(rivals, (1, 0)).log_softmax(1)
-        claimed.append(declined + shares[:, 1:])
-        declined = declined + shares[:, :1]
-    return torch.cat([declined, *claimed], 1)
+    for rivals in logits.T.split(sizes.tolist()):
+        shares = F.pad(rivals, (0, 0, 1, 0)).log_softmax(0)
+        claimed.append(declined + shares[1:])
+        declined = declined + shares[:1]
+    return torch.cat([declined, *claimed]).T
+
+
+def _linear(inputs: Tensor, rows: Tensor) -> Tensor:
+    """`inputs @ rows.T`, stored by column, since torch is slow along rows of a few numbers."""
+    return (rows @ inputs.T).T
+
+
+def _softmax(logits: Tensor) -> Tensor:
+    """Of each row, stored by column."""
+    return logits.T.softmax(0).T

@@ -17,8 +17,8 @@ def likeness(look: Tensor, anchors: Tensor) -> Tensor:
 
 def local_term(look: Tensor, anchors: Tensor, pushes: Tensor) -> Tensor:
     """(nuclei, logits), for `pushes` of shape (anchors, logits)."""
-    total = look.new_zeros(len(look), pushes.shape[1])
+    total = look.new_zeros(pushes.shape[1], len(look))
     for start in range(0, len(anchors), _ANCHORS_AT_A_TIME):
         some = slice(start, start + _ANCHORS_AT_A_TIME)
-        total.addmm_(likeness(look, anchors[some]), pushes[some])
-    return total
+        total.addmm_(pushes[some].T, likeness(look, anchors[some]).T)
+    return total.T
