@@ -27,9 +27,9 @@ def stability(model, images):
     for image in images:
         slide = image.cached_slide.slide
         rgb, mpp = np.asarray(Image.open(slide.path)), slide.mpp
-        plain = predict(model, rgb, mpp=mpp)
+        plain = predict(model, rgb, mpp=mpp, include_unusable=True)
         for name, pixels, back in _views(rgb, mpp):
-            found = predict(model, np.ascontiguousarray(pixels), mpp=mpp)
+            found = predict(model, np.ascontiguousarray(pixels), mpp=mpp, include_unusable=True)
             xy = back(found.xy)
             a, b = pairs_within(plain.xy, xy, MATCH_UM / mpp)
             is_same = plain.classes[a] == found.classes[b]

@@ -49,6 +49,7 @@ def test_the_samples_are_fine_for_any_network(path, network_mpp):
         (lambda rgb: rgb[..., ::-1], 0.5, "channels are swapped"),
         (lambda rgb: rgb[..., [1, 0, 2]], 0.5, "not H&E"),
         (lambda rgb: (255 - rgb[..., :1]) // np.uint8([255, 4, 1]), 0.5, "not H&E"),
+        (lambda rgb: (100 - rgb[..., 1:2].clip(0, 99)) // np.uint8([20, 20, 1]), 0.5, "not H&E"),
         (lambda _: skimage.data.immunohistochemistry(), 0.5, "not H&E"),
         (np.copy, 0.25, "half the size that 0.25 µm/px implies; try 0.5"),
         (np.copy, 1.0, "twice the size that 1 µm/px implies; try 0.5"),

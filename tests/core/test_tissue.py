@@ -102,3 +102,12 @@ def test_a_stream_of_some_tiles_has_only_their_nuclei_labels_and_tissue(model, p
         assert np.array_equal(nuclei.xy, found.xy)
         assert nuclei.xy[:, 0].min() > 1015
     assert stream.tallies[0].area_mm2 == pytest.approx(256 * 64 * MM2_PER_PX, rel=0.05)
+
+
+def test_debris_round_a_fragment_adds_no_area(patch):
+    pixels = np.full((700, 760, 3), GLASS, np.uint8)
+    pixels[222 : 222 + 256, 220 : 220 + 320] = patch
+    clean = tissue_of(pixels).area_mm2()
+    for x, y in np.random.default_rng(0).integers(10, 690, (40, 2)).tolist():
+        cv2.circle(pixels, (x, y), 4, (200, 140, 190), -1)
+    assert tissue_of(pixels).area_mm2() == pytest.approx(clean, rel=0.05)

@@ -30,6 +30,7 @@ _SPECK_SHARE = 0.0005
 _NUCLEUS_TINT = 20
 _UNSCANNED_PX = 24
 _BLACK = 24
+_DIM = 64
 
 
 class Tile(NamedTuple):
@@ -119,9 +120,10 @@ def _is_glass(rgb: Pixels) -> bool:
     """Glass is even, whatever its brightness, but for specks that are not purple."""
     green = rgb[..., 1]
     dark, light = np.quantile(green, [_SPECK_SHARE, 1 - _SPECK_SHARE])
-    # Fluorescence may vary only in blue. It must be judged, and not passed over.
-    if light - dark >= _MIN_CONTRAST or cv2.meanStdDev(rgb)[1].max() > _MIN_CONTRAST / 2:
+    if light - dark >= _MIN_CONTRAST:
         return False
+    if light < _DIM:  # Fluorescence may vary only in blue. It must be judged, not passed over.
+        return bool(np.ptp(rgb) < _MIN_CONTRAST)
     specks = rgb[green < dark - _MIN_CONTRAST]
     return not len(specks) or bool(tint_of(specks[None]).max() < _NUCLEUS_TINT)
 

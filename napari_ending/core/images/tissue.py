@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from napari_ending.core.images.quality.flaws import Flaw
 from napari_ending.core.images.quality.gauge import ANSWERS
-from napari_ending.core.images.quality.judging import judge
+from napari_ending.core.images.quality.judging import Evidence, judge
 from napari_ending.core.images.quality.shares import DAMAGED, flawed_shares
 from napari_ending.core.images.surface import CELL_PX, FULL, Surface, cells_in
 from napari_ending.core.images.tiling import TILE_PX, Grid, Tile
@@ -18,6 +18,8 @@ from napari_ending.core.images.tiling import TILE_PX, Grid, Tile
 WIDEST_GAP_UM = 150
 """An empty space that is narrower than this, such as a gland's lumen or a fat cell, is tissue."""
 
+_LARGEST_SPECK_CELLS = 0.5
+"""Of stain, added up. Debris on the glass must not join it to the tissue nearby."""
 _TILE_CELLS = TILE_PX // CELL_PX
 
 
@@ -43,8 +45,11 @@ class TissueMap:
         filled = _with_gaps_filled(stained, WIDEST_GAP_UM / cell_um)
         self._tissue = filled * (left_out == 0)
         votes = sum((surface.votes for surface in surfaces.values()), np.zeros(ANSWERS))
-        read_mm2 = sum(surface.flaw.size for surface in surfaces.values()) * (cell_um / 1000) ** 2
-        self.verdict = judge(grid.slide, votes, flawed_shares(filled, flaw, cell_um), read_mm2)
+        cell_mm2 = (cell_um / 1000) ** 2
+        read_mm2 = sum(surface.flaw.size for surface in surfaces.values()) * cell_mm2
+        black_mm2 = np.count_nonzero(flaw == Flaw.BLACK) * cell_mm2
+        evidence = Evidence(votes, flawed_shares(filled, flaw, cell_um), read_mm2, black_mm2)
+        self.verdict = judge(evidence, self._mpp)
         if insisted:
             still_out = {cause: n for cause, n in self.verdict.left_out.items() if cause == DAMAGED}
             self.verdict = self.verdict.model_copy(update={"left_out": still_out})
@@ -96,9 +101,15 @@ def _with_gaps_filled(stained: NDArray[np.uint8], gap_cells: float) -> NDArray[n
     """Glass is where a disc of that width touches no stain. All beyond the image is glass."""
     reach = max(round((gap_cells - 1) / 2), 1)
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1,) * 2)
-    padded = np.pad(stained > 0, reach + 1).view(np.uint8)
+    padded = np.pad(_is_more_than_a_speck(stained), reach + 1).view(np.uint8)
     inner = slice(reach + 1, -reach - 1)
     closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, disc)[inner, inner]
     # A cell at the tissue's edge keeps its own share.
     is_within = cv2.erode(closed, np.ones((3, 3), np.uint8)) > 0
     return np.where(is_within, np.uint8(FULL), stained)
+
+
+def _is_more_than_a_speck(stained: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    _, piece = cv2.connectedComponents((stained > 0).view(np.uint8))
+    totals = np.bincount(piece.ravel(), stained.ravel())
+    return (totals > _LARGEST_SPECK_CELLS * FULL)[piece]

@@ -17,7 +17,7 @@ LIMIT_BYTES = 4 * 10**9
 _IN_MEMORY_BYTES = 200 * 10**6
 _LEAVE_FREE_BYTES = 500 * 10**6
 """Labels need the disk more than the cache does."""
-_LAYOUT = "6"
+_LAYOUT = "7"
 """Raise this when the same network would give other candidates, and the old files will go."""
 
 

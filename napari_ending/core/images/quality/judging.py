@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from napari_ending.core.images.quality import gauge
 from napari_ending.core.images.quality.shares import BLURRED, DAMAGED
-from napari_ending.core.images.slide import Slide
 from napari_ending.core.images.verdict import Grade, Verdict
 
 type _Finding = tuple[Grade, str]
@@ -45,15 +44,24 @@ _SIZES = ("an eighth of", "a quarter of", "half", "", "twice", "four times")
 """In the order of `gauge.ZOOMS`."""
 
 
-def judge(
-    slide: Slide, votes: NDArray[np.floating], flawed: Mapping[str, float], read_mm2: float
-) -> Verdict:
-    """`votes` are the gauge's, and `flawed` has the share of the tissue that each cause spoils."""
+class Evidence(NamedTuple):
+    """What was seen in the tiles of one image."""
+
+    votes: NDArray[np.floating]
+    """For each answer of the gauge."""
+    flawed: Mapping[str, float]
+    """The share of the tissue that each cause spoils."""
+    read_mm2: float
+    black_mm2: float
+
+
+def judge(evidence: Evidence, mpp: float) -> Verdict:
+    votes, flawed = evidence.votes, evidence.flawed
     # The first reason is given. Blurred nuclei look enlarged, so blur comes before size.
     findings = [
-        _wrong_colours(votes, read_mm2),
-        *_lost_tissue(votes, flawed, slide.mpp),
-        *_wrong_sizes(votes, slide.mpp),
+        _wrong_colours(evidence),
+        *_lost_tissue(votes, flawed, mpp),
+        *_wrong_sizes(votes, mpp),
     ]
     for grade in (Grade.UNUSABLE, Grade.DOUBTFUL):
         if reasons := [reason for found, reason in findings if found == grade]:
@@ -61,7 +69,11 @@ def judge(
     return Verdict(left_out=dict(flawed))
 
 
-def _wrong_colours(votes: NDArray[np.floating], read_mm2: float) -> _Finding:
+def _wrong_colours(evidence: Evidence) -> _Finding:
+    votes, _, read_mm2, black_mm2 = evidence
+    # An eyepiece's surround is black too, but there is H&E within it.
+    if black_mm2 > read_mm2 / 2 and votes[: gauge.SWAPPED].sum() < max(1, votes.sum() / 2):
+        return Grade.UNUSABLE, "not H&E: it is dark, like a fluorescence image"
     swapped, other = votes[gauge.SWAPPED], votes[gauge.OTHER_STAIN]
     reason = "not H&E, or its colour channels are swapped" if swapped > other else "not H&E"
     is_bare = votes.sum() < max(_FEWEST_SPOTS, _FEWEST_SPOTS_PER_MM2 * read_mm2)
