@@ -1,4 +1,4 @@
-"""A million cached nuclei: comparing two models, exporting and reporting, beside one read.
+"""A million cached nuclei: recolouring, comparing, exporting and reporting, beside one read.
 
 The slide's tissue repeats every two tiles, so the cache is filled by running four and copying them.
 """
@@ -6,7 +6,10 @@ The slide's tissue repeats every two tiles, so the cache is filled by running fo
 import os
 import tempfile
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -66,9 +69,23 @@ def measure():
         def read():
             return sum(len(found) for _, found in detector.detect(cached_slide()))
 
-        def cached_slide():
-            """With nothing held in memory, though the system may hold the files."""
-            return CachedSlide(slide, PrototypeCache(folder / "cache").of("slide"))
+        def cached_slide(keeps=False):
+            """With no candidates in memory and, unless it `keeps`, no calls either."""
+            return CachedSlide(slide, PrototypeCache(folder / "cache").of("slide"), keeps)
+
+        def show(earlier, later):
+            """What the overlay does when the model changes."""
+            return dict(Comparison(earlier, later).detect(detector, cached_slide(keeps=True)))
+
+        def recolour():
+            """The median of three steps. Only the earlier model has been over the slide."""
+            models = [before, *(teach(labels[:count]) for count in (18, 19, 20))]
+            show(before, before)
+            return median(seconds(partial(show, *pair)) for pair in pairwise(models))
+
+        def teach(some):
+            features = describe_labels(detector, [LabelledImage(cached_slide(), some)])
+            return quick_step(before, features)
 
         def compare():
             return count_transitions(detector, comparison, [cached_slide()])
@@ -80,16 +97,12 @@ def measure():
             paths = result_paths(folder, "slide", slide)
             write_result_files(stream_nuclei(detector, comparison.after, cached_slide()), paths)
 
-        labelled_images = [
-            LabelledImage(
-                cached_slide(), fill_cache(before, cached_slide(), range(SIDE // TILE_PX))
-            )
-        ]
-        comparison = Comparison(
-            before, quick_step(before, describe_labels(detector, labelled_images))
-        )
+        labels = fill_cache(before, cached_slide(), range(SIDE // TILE_PX))
+        labelled_images = [LabelledImage(cached_slide(), labels)]
+        comparison = Comparison(before, teach(labels))
         return {
             "nuclei": int(compare().counts.sum()),
+            "recolour": recolour(),
             "files in memory": {"read": seconds(read, 3), "compare": seconds(compare, 3)},
             "files on disk": {"read": from_disk(read), "compare": from_disk(compare)},
             "report": seconds(report),

@@ -15,6 +15,7 @@ from napari_ending.core.inference.agreed import agreed_nuclei
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.class_outlines import class_outlines
 from napari_ending.core.inference.detector import Detector
+from napari_ending.core.inference.tile_calls import classify_tile
 from napari_ending.core.model.heads import Calls
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
@@ -96,7 +97,8 @@ class NucleusStream:
                 was_clicked = holds_any(found, under.xy)
                 was_redrawn = outline_at(found.xy) >= 0
                 found = found[~was_clicked & ~was_redrawn]
-            nuclei, found = self._counted(found, self.model.heads.classify(found), labelled=False)
+            calls = classify_tile(self.model, self.cached_slide, found)
+            nuclei, found = self._counted(found, calls, labelled=False)
             yield self._outlined(nuclei, nuclei.channel), found
         self.tissue = TissueMap(grid, surfaces, self.cached_slide.insisted)
 

@@ -1,0 +1,41 @@
+"""Classifying a tile once under each model, however many readers want its calls.
+
+After a step, the overlay, the table of changes and the counts all read the same slide at once, and
+the earlier model has been over it already.
+"""
+
+import threading
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.model.heads import Calls
+from napari_ending.core.model.model import Model
+from napari_ending.core.nuclei.candidates import Candidates
+
+_MOST_TILES = 8192
+"""A whole slide's under two models. Dense tissue takes 7 kB for each."""
+
+
+@dataclass
+class _Entry:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    calls: Calls | None = None
+
+
+def classify_tile(model: Model, cached_slide: CachedSlide, found: Candidates) -> Calls:
+    """The calls of `found`, which may be any of a tile's candidates under the model's network."""
+    if not cached_slide.keeps:
+        return model.heads.classify(found)
+    # Labels, flaws and the device all change a tile's candidates, so they are known by content.
+    content = hash((found.xy.tobytes(), found.prototypes[:, 0].tobytes()))
+    entry = _entry(model.id, cached_slide.slide.key, content)
+    with entry.lock:
+        if entry.calls is None:
+            entry.calls = model.heads.classify(found)
+        return Calls(entry.calls.channel.copy(), entry.calls.confidence.copy())
+
+
+@lru_cache(_MOST_TILES)
+def _entry(model_id: str, image: int, content: int) -> _Entry:
+    return _Entry()
