@@ -5,7 +5,7 @@ Held-out tissue has few labels, so that model's probabilities stand in for the t
 class an expected F1. A call that it doubted is cheap to change, and a sure one is dear.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ def measure_harm(
     teacher: Teacher,
     deep: Model,
     detectors: tuple[Detector, Detector],
-    tissues: dict[str, Sequence[LabelledImage]],
+    tissues: Mapping[str, Sequence[LabelledImage]],
     held_out: HeldOut,
 ) -> list[Harm]:
     """For each old class in each of `tissues`, and on the reference nuclei, the worst first."""
