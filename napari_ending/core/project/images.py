@@ -168,7 +168,8 @@ class ImageTable:
         return str(path.absolute()), None
 
     def _locate(self, path: str | None, relative: str | None) -> Path | None:
-        near = relative and Path(os.path.normpath(self._database.folder / relative))
-        if near and near.exists():
-            return near
+        near = relative and os.path.normpath(f"{self._database.folder}/{relative}")
+        # The window lists the images often, so the disk is asked only if the project has moved.
+        if near and near != path and Path(near).exists():
+            return Path(near)
         return Path(path) if path else None

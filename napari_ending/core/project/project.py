@@ -176,7 +176,7 @@ class Project:
         return self.versions.add(model, None, Status.KEPT, redirects, NO_LABELS, name)
 
     def snapshot(self) -> Snapshot:
-        entries = self.images.all()
+        entries, regions = self.images.all(), self.regions.by_image()
         return Snapshot(
             project_id=self._database.setting("project"),
             version=self.versions.current,
@@ -184,7 +184,7 @@ class Project:
             inherited=self.versions.model(self.versions.root).memory.tissue,
             classes=self.classes,
             read_labels=self.labels.by_image(),
-            regions={entry: self.regions.on(entry.id) for entry in entries},
+            regions={entry: regions.get(entry.id, []) for entry in entries},
             labels_digest=self.labels.digest(),
             withdrawn=frozenset(self.labels.deleted_ids() + self.regions.deleted_ids()),
             open_image=self.images.cached_slide,

@@ -19,6 +19,11 @@ class RegionTable:
     def on(self, image: int) -> list[Region]:
         return self._select(image, deleted=False)
 
+    def by_image(self) -> dict[int, list[Region]]:
+        """For the images that have any."""
+        rows = self._database.rows("SELECT DISTINCT image FROM regions WHERE NOT deleted")
+        return {image: self.on(image) for (image,) in rows}
+
     def edit(self, image: int, added: Sequence[Region], removed: Sequence[Region] = ()) -> None:
         """The regions' classes must exist. A region that is already there is not added again."""
         with self._database.transaction():
