@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import NDArray
 
 from napari_ending.core.images.level import Pixels
@@ -80,9 +81,9 @@ def _gauged(rgb: Pixels, spots: NDArray[np.intp]) -> NDArray[np.float32]:
     return gauge.votes_of(crops) * np.float32(len(spots) / max(len(crops), 1))
 
 
-def _zoomed(rgb: Pixels, zoom: float) -> Pixels:
+def _zoomed(rgb: MatLike, zoom: float) -> Pixels:
     if zoom == 1:
-        return rgb
+        return np.asarray(rgb, np.uint8)
     size = [max(round(side * zoom), 1) for side in rgb.shape[1::-1]]
     return np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
 

@@ -110,6 +110,6 @@ def _with_gaps_filled(stained: NDArray[np.uint8], gap_cells: float) -> NDArray[n
 
 
 def _is_more_than_a_speck(stained: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    _, piece = cv2.connectedComponents((stained > 0).view(np.uint8))
+    piece = cv2.connectedComponents((stained > 0).view(np.uint8))[1].astype(np.intp)
     totals = np.bincount(piece.ravel(), stained.ravel())
     return (totals > _LARGEST_SPECK_CELLS * FULL)[piece]

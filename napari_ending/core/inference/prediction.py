@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -126,7 +126,8 @@ class NucleusStream:
         if not self.redraw:
             return nuclei
         radii = class_outlines(self.model, self.cached_slide.slide, nuclei, channel)
-        return replace(nuclei, radii=radii)
+        changes: Any = {"radii": radii}
+        return replace(nuclei, **changes)
 
 
 def stream_nuclei(

@@ -9,8 +9,9 @@ class EndingError(Exception):
 
 def as_skipped(error: EndingError | OSError) -> EndingError:
     """An error to keep while other images are run: without its traceback, which holds pixels."""
-    is_ours = isinstance(error, EndingError)
-    return type(error)(*error.args) if is_ours else EndingError(plain_words(error))
+    if isinstance(error, EndingError):
+        return type(error)(*error.args)
+    return EndingError(plain_words(error))
 
 
 def describe(error: ValidationError) -> str:

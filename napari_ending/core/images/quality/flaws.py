@@ -4,6 +4,7 @@ from enum import IntEnum
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import NDArray
 
 from napari_ending.core.images.level import Pixels
@@ -35,7 +36,7 @@ class Flaw(IntEnum):
 def is_blurred(fine: Pixels, cells: tuple[int, int]) -> Mask:
     """From a picture at 1 µm/px. Even tissue, with no detail of either size, is not blurred."""
 
-    def detail(green: NDArray[np.generic]) -> NDArray[np.floating]:
+    def detail(green: MatLike) -> NDArray[np.floating]:
         energy = np.square(cv2.Laplacian(green, cv2.CV_32F))
         return np.sqrt(cv2.blur(cv2.resize(energy, cells, interpolation=cv2.INTER_AREA), (3, 3)))
 
@@ -65,7 +66,7 @@ def is_black(coarse: Pixels, cells: tuple[int, int]) -> Mask:
     _, blot, sizes, _ = cv2.connectedComponentsWithStats(black.view(np.uint8))
     is_speck = sizes[:, cv2.CC_STAT_AREA] >= _LEAST_SPECK_PX
     is_speck[[0, *blot[0], *blot[-1], *blot[:, 0], *blot[:, -1]]] = False
-    return (share_of(is_speck[blot], cells) > 0) | (share_of(black, cells) > 0.6)
+    return (share_of(is_speck[blot.astype(np.intp)], cells) > 0) | (share_of(black, cells) > 0.6)
 
 
 def is_dusty(coarse: Pixels, stained: NDArray[np.floating]) -> Mask:
@@ -79,4 +80,4 @@ def is_dusty(coarse: Pixels, stained: NDArray[np.floating]) -> Mask:
 
 def share_of(mask: Mask, cells: tuple[int, int]) -> NDArray[np.floating]:
     shares = cv2.resize(mask.view(np.uint8) * np.uint8(255), cells, interpolation=cv2.INTER_AREA)
-    return shares / np.float32(255)
+    return shares.astype(np.float32) / 255

@@ -86,8 +86,8 @@ def votes_of(crops: Pixels) -> NDArray[np.float32]:
 def _withdraw_unconfirmed_halves(chances: Tensor, crops: Pixels) -> None:
     """A crisp scan can pass for half size. Doubled, it looks too large; a true half does not."""
     half, right = ZOOMS.index(1 / 2), ZOOMS.index(1)
-    rows = np.flatnonzero(chances[:, half].numpy() > _WORTH_CONFIRMING)
-    if not len(rows):
+    rows = (chances[:, half] > _WORTH_CONFIRMING).nonzero()[:, 0].tolist()
+    if not rows:
         return
     middle, size = slice(CROP_PX // 4, -CROP_PX // 4), (CROP_PX, CROP_PX)
     doubled = [

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import NDArray
 
 from napari_ending.core.images.quality.flaws import Flaw, Mask
@@ -39,5 +40,5 @@ def _surroundings(is_tissue: Mask, cell_um: float) -> tuple[Mask, Mask]:
     return is_near[inner, inner], is_between[inner, inner]
 
 
-def _distance_to(mask: Mask) -> NDArray[np.generic]:
+def _distance_to(mask: Mask) -> MatLike:
     return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
