@@ -20,7 +20,9 @@ def taught_on_the_bank(model, name, base_class, first):
     labelled = tissue[bank.base_class == model.channel_of(base_class)][first : first + 40]
     labels = [Label(x, y, name) for x, y in labelled.xy]
     none = np.zeros(len(labels), int)
-    return quick_step(model, LabelFeatures(labels, labelled, none > 0, none, [1], tissue, []))
+    return quick_step(
+        model, LabelFeatures(labels, labelled, none > 0, none, [1], tissue, [], tissue[:0])
+    )
 
 
 def test_a_class_that_swallows_an_old_one_is_named_without_any_label_of_that_one(model):

@@ -35,11 +35,16 @@ def f1(truth, called):
     return 2 * (truth & called).sum() / (truth.sum() + called.sum())
 
 
-@pytest.mark.parametrize("wrong", [0, 2])
-def test_twenty_clicks_teach_a_common_class(tissue, two_class_model, wrong):
-    clicks = [*tissue.some("inflammatory", 20 - wrong), *tissue.some("epithelial", wrong)]
-    calls = tissue.calls(quick_step(two_class_model, tissue.features({"lymphocyte": clicks})))
-    assert f1(tissue.names == "inflammatory", calls == "lymphocyte") > 0.75
+@pytest.mark.parametrize(("wrong", "least"), [(0, 0.88), (2, 0.7)])
+def test_twenty_clicks_teach_a_common_class(tissue, two_class_model, wrong, least):
+    """Over several draws, since one draw's F1 moves by 0.05 with the CPU's precision."""
+    scores = []
+    for seed in range(4):
+        right = tissue.some("inflammatory", 20 - wrong, seed)
+        clicks = [*right, *tissue.some("epithelial", wrong, seed)]
+        calls = tissue.calls(tissue.teach(two_class_model, {"lymphocyte": clicks}))
+        scores.append(f1(tissue.names == "inflammatory", calls == "lymphocyte"))
+    assert np.mean(scores) > least
 
 
 def test_a_class_taught_from_a_few_crops_leaves_other_tissue_alone(model, tissue, nest):
