@@ -16,7 +16,6 @@ from napari_ending.core.inference.prediction import NucleusStream
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.runtime.files import replacing
-from napari_ending.core.runtime.threads import behind
 
 TABLE, GEOJSON, INSTANCES, COUNTS = ".nuclei.csv", ".geojson", INSTANCES_SUFFIX, ".counts.csv"
 
@@ -84,17 +83,13 @@ def write_nuclei(
         table = TABLE in paths and NucleusTableWriter(opened(TABLE), model_id, regions)
         geojson = GEOJSON in paths and GeoJSONWriter(opened(GEOJSON), slide, model_id, regions)
         kept, next_id = [], 1
-
-        def write(nuclei: Nuclei) -> None:
-            nonlocal next_id
+        for nuclei in parts:
             for writer in (table, geojson):
                 if writer:
                     writer.write(next_id, nuclei)
             next_id += len(nuclei)
             if INSTANCES in paths:
                 kept.append(nuclei)
-
-        behind(write, parts)
         if geojson:
             geojson.finish()
     if INSTANCES in paths:

@@ -15,7 +15,7 @@ from napari_ending.core.inference.agreed import agreed_nuclei
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.class_outlines import class_outlines
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.inference.tile_calls import classify_tile
+from napari_ending.core.inference.tile_calls import classified_tiles
 from napari_ending.core.model.heads import Calls
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
@@ -91,13 +91,16 @@ class NucleusStream:
         yield self._labelled(under, labels)
 
         outline_at = drawn_outline_at(labels)
-        for tile, findings in self.detector.examine(self.cached_slide, tiles, self.progress):
+        classified = classified_tiles(
+            self.detector, self.model, self.cached_slide, tiles, self.progress
+        )
+        for tile, findings, calls in classified:
             found, surfaces[tile] = findings
             if labels:
                 was_clicked = holds_any(found, under.xy)
                 was_redrawn = outline_at(found.xy) >= 0
-                found = found[~was_clicked & ~was_redrawn]
-            calls = classify_tile(self.model, self.cached_slide, found)
+                rest = ~was_clicked & ~was_redrawn
+                found, calls = found[rest], Calls(calls.channel[rest], calls.confidence[rest])
             nuclei, found = self._counted(found, calls, labelled=False)
             yield self._outlined(nuclei, nuclei.channel), found
         self.tissue = TissueMap(grid, surfaces, self.cached_slide.insisted)

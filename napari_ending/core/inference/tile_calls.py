@@ -5,13 +5,19 @@ the earlier model has been over it already.
 """
 
 import threading
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
+from napari_ending.core.inference.detector import Detector
+from napari_ending.core.inference.pieces import Findings
 from napari_ending.core.model.heads import Calls
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
+from napari_ending.core.runtime.progress import Progress, silent
+from napari_ending.core.runtime.threads import in_parallel
 
 _MOST_TILES = 8192
 """A whole slide's under two models. Dense tissue takes 7 kB for each."""
@@ -23,11 +29,31 @@ class _Entry:
     calls: Calls | None = None
 
 
+def classified_tiles(
+    detector: Detector,
+    model: Model,
+    cached_slide: CachedSlide,
+    tiles: Sequence[Tile] | None = None,
+    progress: Progress = silent,
+) -> Iterator[tuple[Tile, Findings, Calls]]:
+    """As `Detector.examine`, with calls. If no network needs the cores, tiles share them."""
+
+    def classify(examined: tuple[Tile, Findings]) -> tuple[Tile, Findings, Calls]:
+        tile, findings = examined
+        return tile, findings, classify_tile(model, cached_slide, findings.candidates)
+
+    tiles = detector.grid(cached_slide.slide).tiles() if tiles is None else tiles
+    is_cached = all(detector.is_cached(cached_slide, tile) for tile in tiles)
+    cores_are_free = is_cached and not model.class_masks
+    run = in_parallel if cores_are_free and len(tiles) > 1 else map
+    yield from run(classify, detector.examine(cached_slide, tiles, progress))
+
+
 def classify_tile(model: Model, cached_slide: CachedSlide, found: Candidates) -> Calls:
-    """The calls of `found`, which may be any of a tile's candidates under the model's network."""
+    """The calls of `found`, a tile's candidates under the model's network."""
     if not cached_slide.keeps:
         return model.heads.classify(found)
-    # Labels, flaws and the device all change a tile's candidates, so they are known by content.
+    # Flaws, the scale and the device all change a tile's candidates, so they are known by content.
     content = hash((found.xy.tobytes(), found.prototypes[:, 0].tobytes()))
     entry = _entry(model.id, cached_slide.slide.key, content)
     with entry.lock:

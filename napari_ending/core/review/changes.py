@@ -11,11 +11,12 @@ from enum import Enum
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_ending.core.images.slide import Slide
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.class_outlines import class_outlines
 from napari_ending.core.inference.detector import Detector
-from napari_ending.core.inference.tile_calls import classify_tile
+from napari_ending.core.inference.tile_calls import classified_tiles, classify_tile
 from napari_ending.core.model.heads import Calls
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
@@ -132,19 +133,19 @@ class Comparison:
 
         Only nuclei that are `to_show` are redrawn by their class's mask head, which reads pixels.
         """
+        slide = cached_slide.slide if to_show else None
+        classified = classified_tiles(detector, self.after, cached_slide, tiles, progress)
         with detector.sibling(self.before.network) as earlier:
-            for tile, new in detector.detect(cached_slide, tiles, progress):
+            for tile, (new, _), now in classified:
                 old = new if earlier is detector else next(earlier.detect(cached_slide, [tile]))[1]
-                yield tile, self._compare(cached_slide, old, new, to_show)
+                was = classify_tile(self.before, cached_slide, old)
+                yield tile, self._compare(old, was, new, now, slide)
 
     def _compare(
-        self, cached_slide: CachedSlide, old: Candidates, new: Candidates, to_show: bool
+        self, old: Candidates, was: Calls, new: Candidates, now: Calls, slide: Slide | None
     ) -> Changes:
-        was = classify_tile(self.before, cached_slide, old)
-        now = classify_tile(self.after, cached_slide, new)
         earlier, later = Outlines(old.xy, old.radii), Outlines(new.xy, new.radii)
-        if to_show:
-            slide = cached_slide.slide
+        if slide:
             earlier = Outlines(old.xy, class_outlines(self.before, slide, old, was.channel))
             later = Outlines(new.xy, class_outlines(self.after, slide, new, now.channel))
         was = was._replace(channel=self.from_before[was.channel])

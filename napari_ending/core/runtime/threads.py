@@ -3,8 +3,9 @@
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from operator import length_hint
 
 import torch
 
@@ -17,20 +18,15 @@ def ahead[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Gen
     return _map_on(ThreadPoolExecutor(threads, "napari-ending stage"), work, items, threads + 1)
 
 
-def behind[T](use: Callable[[T], None], items: Iterable[T]) -> None:
-    """Use each item in order on another thread, while this one makes the next."""
-    for _ in ahead(use, items, threads=1):
-        pass
-
-
-def in_parallel[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def in_parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, with two items at once, each on half the cores. Within such work, it is `map`.
 
     Much of a tile's work is serial, so this is faster than giving every core to one tile. More
     than two would gain little on a laptop, and each holds a few hundred megabytes.
     """
     cores = torch.get_num_threads()
-    if min(len(items), cores) < _WORKERS or threading.current_thread().name.startswith(_NAME):
+    count = length_hint(items, _WORKERS)
+    if min(count, cores) < _WORKERS or threading.current_thread().name.startswith(_NAME):
         yield from map(work, items)
         return
 
