@@ -104,6 +104,7 @@ class User:
 
     def click(self, x, y, button=LEFT):
         QTest.mouseClick(self.surface, button, pos=self.on_screen(x, y))
+        QApplication.processEvents()  # The mark is drawn in the event loop's next turn.
 
     def drag(self, *points):
         start, *between, end = (self.on_screen(*point) for point in points)

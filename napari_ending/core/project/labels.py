@@ -18,7 +18,7 @@ NO_LABELS = ""
 
 _REJECTED, _TAKEN_BACK = 1, 2
 _COLUMNS = "image, x, y, class, source, id, outline, file"
-_ROWS_AT_A_TIME = 2000
+_ROWS_AT_A_TIME, _WRITES_AT_A_TIME = 2000, 500
 
 
 class Edit(NamedTuple):
@@ -29,6 +29,16 @@ class Edit(NamedTuple):
 
     def inverse(self) -> Edit:
         return Edit(self.deleted, self.added)
+
+    @property
+    def size(self) -> int:
+        return len(self.added) + len(self.deleted)
+
+    def batches(self) -> list[Edit]:
+        """Small edits that together make this one."""
+        starts = range(0, max(len(self.added), len(self.deleted)), _WRITES_AT_A_TIME)
+        spans = [slice(start, start + _WRITES_AT_A_TIME) for start in starts]
+        return [Edit(self.added[span], self.deleted[span]) for span in spans]
 
 
 class LabelTable:
@@ -110,7 +120,7 @@ class LabelTable:
 
     def deleted_ids(self) -> list[int]:
         rows = self._database.rows(
-            "SELECT id FROM labels WHERE deleted > 0 UNION SELECT id FROM labels "
+            "SELECT id FROM labels WHERE deleted > 0 UNION ALL SELECT id FROM labels "
             "WHERE deleted = 0 AND image IN (SELECT id FROM images WHERE removed)"
         )
         return [number for (number,) in rows]

@@ -1,7 +1,7 @@
 """A project: what ties its tables together. Slow work takes a `Snapshot` of it."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from napari_ending.core.project.snapshot import Snapshot
 from napari_ending.core.project.versions import STARTING_MODEL, Status, Version, VersionTable
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.files import check_writable, replacing
+from napari_ending.core.runtime.progress import Progress, track
 
 _CACHE = "cache"
 
@@ -169,6 +170,24 @@ class Project:
         with self.transaction():
             self.labels.apply(change.labels, rejecting)
             self.regions.edit(image, change.added_regions, change.removed_regions)
+
+    def apply_in_batches(
+        self, changes: Mapping[int, Change], rejecting: bool, progress: Progress
+    ) -> None:
+        """By image. Other threads can read in between. If it fails or is cancelled, none stays."""
+        batches, applied = [], []
+        for image, change in changes.items():
+            batches += [(image, Change(edit)) for edit in change.labels.batches()]
+            if change.added_regions or change.removed_regions:
+                batches.append((image, change._replace(labels=Edit((), ()))))
+        try:
+            for image, batch in track(batches, "Changing labels", progress):
+                self.apply(image, batch, rejecting)
+                applied.append((image, batch))
+        except BaseException:
+            for image, batch in reversed(applied):
+                self.apply(image, batch.inverse(), not rejecting)
+            raise
 
     def use_model(self, model: Model, name: str = STARTING_MODEL) -> Version:
         """Start a new line of versions from a model made elsewhere."""

@@ -54,12 +54,9 @@ class Canvas:
         self._spot: tuple[float, float] | None = None
         """Where to look once the steps have put the image in place."""
         self._placement: list[Any] = []
-        self._timer = QTimer()
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._draw)
-        self._following = QTimer()
-        self._following.setSingleShot(True)
-        self._following.timeout.connect(app.gallery.show_on_canvas)
+        self._timer, self._marking = _timer_for(self._draw), _timer_for(self._show_labels)
+        self._following = _timer_for(app.gallery.show_on_canvas)
+        self._timers = self._timer, self._marking, self._following
 
         app.image_list.changed.connect(self._show_image)
         app.image_list.regions_changed.connect(self._show_regions)
@@ -85,7 +82,7 @@ class Canvas:
 
     @property
     def idle(self) -> bool:
-        return not (self._timer.isActive() or self._following.isActive())
+        return not any(timer.isActive() for timer in self._timers)
 
     @property
     def _is_set(self) -> bool:
@@ -95,8 +92,8 @@ class Canvas:
 
     def detach(self) -> None:
         """Stop listening. Safe even once the window is gone."""
-        self._timer.stop()
-        self._following.stop()
+        for timer in self._timers:
+            timer.stop()
         self.adoption.close()
         for events in self._view_events:
             events.disconnect(self._view_moved)
@@ -133,7 +130,7 @@ class Canvas:
         self._draw()
 
     def _change_layers(self) -> Iterator[bool]:
-        """napari takes a tenth of a second to add or remove a layer, so this pauses after each."""
+        """napari takes a tenth of a second to add or remove a layer, so each has its own turn."""
         image_list, image_view = self._app.image_list, self.image_view
         slide = image_list.cached_slide.slide if image_list.cached_slide else None
         borrowed = self.adoption.layer_of(image_list.entry) if slide else None
@@ -144,9 +141,11 @@ class Canvas:
         ):
             for picture in reversed(self._pictures):  # If interrupted, the rest are still in order.
                 if picture.is_present:
-                    picture.clear()
                     yield True
+                    picture.clear()
             self.clear()
+        if not image_view.can_refill(slide, borrowed):
+            yield True
         image_view.show(slide, borrowed)
         image_view.fit()
         if image_list.ready:
@@ -190,7 +189,7 @@ class Canvas:
             self.marks.frame = None
             self._timer.start(_FOLLOW_MS + _SETTLE_MS)
         else:
-            self._show_labels()
+            self._marking.start(0)
 
     def _redraw(self) -> None:
         self.marks.frame = None
@@ -247,7 +246,7 @@ class Canvas:
             self._follow_image()
         self._app.visible.look(frame.bounds)
         if frame != self.marks.frame:
-            self._show_labels()
+            self._marking.start(0)  # In a turn of their own, since they may be thousands.
         self._draw_overlays(frame)
         self.corners.refresh()
 
@@ -281,3 +280,9 @@ class Canvas:
             return ""
         title = f"Before ({comparing.before.name})" if before else f"After ({comparing.after.name})"
         return f"{title}\nOnly changed" if changed_only else title
+
+
+def _timer_for(action: Callable[[], None]) -> QTimer:
+    timer = QTimer(singleShot=True)
+    timer.timeout.connect(action)
+    return timer

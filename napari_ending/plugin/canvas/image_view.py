@@ -43,12 +43,21 @@ class ImageView:
         """The text overlay's settings, while a caption of ours has taken it over."""
         self._veiled: list[Layer] = []
 
+    def can_refill(self, slide: Slide | None, borrowed: Image | None) -> bool:
+        """Whether our present layer can take this slide. napari is slow to add another."""
+        ours = self._own_layer()
+        if slide is None or borrowed is not None or ours is None:
+            return False
+        return bool(ours.multiscale == (len(slide.levels) > 1))
+
+    def _own_layer(self) -> Image | None:
+        return self.image if self.holds(self.image) and OURS_KEY in self.image.metadata else None
+
     def show(self, slide: Slide | None, borrowed: Image | None = None) -> None:
         """`borrowed` is the user's own layer of this slide. It is hidden, never removed."""
-        ours = self.image if self.holds(self.image) and OURS_KEY in self.image.metadata else None
-        self.slide = slide
-        if slide and borrowed is None and ours and ours.multiscale == (len(slide.levels) > 1):
-            _refill(ours, slide)  # napari is slow to remove and add layers.
+        ours, self.slide = self._own_layer(), slide
+        if slide and ours and self.can_refill(slide, borrowed):
+            _refill(ours, slide)
         else:
             if self.image is not None and self.image is not borrowed:
                 self.image.visible = False

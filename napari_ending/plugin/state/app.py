@@ -67,7 +67,8 @@ class App:
         self.learning.learnt.connect(self.advice.renew)
         self.live.learnt.connect(self.advice.renew)
         self.learning.learnt.connect(self.gallery.after_new_model)
-        self.learning.learnt.connect(self._warn_of_forgetting)
+        self.learning.learnt.connect(self.reviewing.warn_of_forgetting)
+        self.undo_stack.undone.connect(self.gallery.follow_undo)
         self.history.edited.connect(self.gallery.close)  # Its questions name the old classes.
 
     def press_number(self, key: int) -> None:
@@ -86,7 +87,6 @@ class App:
             self.gallery.take_back()
         else:
             self.undo_stack.undo()
-            self.gallery.follow_undo()
 
     def make_subtype(self, name: str, parent: str) -> None:
         """Rename a class as a subtype and, if the model has learnt it, learn it as one."""
@@ -134,8 +134,3 @@ class App:
         if self.comparing.has_before:
             return "Answer the model's questions under Ask, correct its mistakes, or export."
         return "Add a class, or choose one and click the nuclei that the model got wrong."
-
-    def _warn_of_forgetting(self) -> None:
-        forgetting = self.reviewing.forgetting
-        if forgetting and forgetting.warnings:
-            self.opened.notices.tell(" ".join(forgetting.warnings))

@@ -1,7 +1,7 @@
 """Check this class: drawing a blind check, putting it to the user, and keeping the answers."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from psygnal import Signal
 from napari_ending.core.counting.checks.sample import QUESTIONS
 from napari_ending.core.nuclei.outlines import RAYS
 from napari_ending.core.project.checks import StoredCheck
-from napari_ending.core.project.cohort import Drawn
+from napari_ending.core.project.cohort import Cohort, Drawn
 from napari_ending.core.project.snapshot import Snapshot
 from napari_ending.core.review.crops import Spot
 from napari_ending.core.runtime.errors import EndingError
@@ -55,6 +55,13 @@ class Checking:
 
     def actions(self, name: str) -> list[Action]:
         """The likeliest first."""
+        return self._actions(name, self._opened.project.cohort)
+
+    def likeliest_actions(self, names: Sequence[str]) -> list[Action]:
+        cohort = cache(self._opened.project.cohort)  # It reads every image's record.
+        return [self._actions(name, cohort)[0] for name in names]
+
+    def _actions(self, name: str, read_cohort: Callable[[], Cohort]) -> list[Action]:
         project = self._opened.project
         check = project.checks.latest(name)
         anew = Action("Check this class", partial(self.start, name))
@@ -69,7 +76,7 @@ class Checking:
             Action("Look over the answers", partial(self._ask, check)),
             Action("Release the answers as labels", partial(self.release, check)),
         ]
-        cohort = project.cohort()
+        cohort = read_cohort()
         if cohort.can_score(check):
             score = f"Score {project.versions.current.name} on the check"
             return [Action(score, self._counting.count_all), *others]

@@ -23,6 +23,8 @@ __all__ = ["Gallery", "Question", "QuestionSet"]
 _THUMBNAIL_UM = 24
 _CLOSE_UP_UM = 40
 _CLOSE_UPS_AHEAD = 4
+_STORED_AT_ONCE, _LOOKED_UP_AT_ONCE = 100, 1000
+"""More answers than these would hold the window, and go to the background."""
 
 
 class Gallery:
@@ -145,10 +147,17 @@ class Gallery:
 
     def follow_undo(self) -> None:
         """Clear the answers whose labels are gone, and go back to them."""
-        if not self.is_blind:
-            answered = [question for question in self.questions if question.answer]
-            labels = present_labels(self._opened.project.labels, answered)
-            self._return_to(self._set_labels(answered, labels))
+        if self.is_blind:
+            return
+        questions, table = self.questions, self._opened.project.labels
+        answered = [question for question in questions if question.answer]
+        if len(answered) <= _LOOKED_UP_AT_ONCE:
+            self._return_to(self._set_labels(answered, present_labels(table, answered)))
+        else:
+            self._looking_up.run(
+                lambda _: present_labels(table, questions),
+                lambda labels: self._return_to(self._set_labels(questions, labels)),
+            )
 
     def stop_listening(self) -> None:
         self.listening, self.selected = False, []
@@ -160,30 +169,42 @@ class Gallery:
         self._give(answers, min(self.selected, default=0))
 
     def _give(self, answers: Mapping[Question, str], go_on_from: int) -> None:
-        if not (self.question_set and answers):
+        question_set = self.question_set
+        if not (question_set and answers):
             return
+
+        def go_on() -> None:
+            if question_set is self.question_set:
+                self._show_answers(question_set, answers, go_on_from)
+
         if self.is_blind:
             self._given.append({question: question.answer for question in answers})
-        else:
-            self._store(answers)
+            go_on()
+            return
+        labels = [(q.image, q.spot, name) for q, name in answers.items()]
+        if len(labels) > _STORED_AT_ONCE:
+            self._labelling.answer_in_background(labels, go_on)
+            return
+        self._is_answering = True
+        try:
+            self._labelling.answer(labels)
+        finally:
+            self._is_answering = False
+        go_on()
+
+    def _show_answers(
+        self, question_set: QuestionSet, answers: Mapping[Question, str], go_on_from: int
+    ) -> None:
         for question, name in answers.items():
             question.answer = name
-        self.question_set.on_answer(self.question_set.questions)
+            question.label = None if question_set.is_blind else name
+        question_set.on_answer(question_set.questions)
         following = self._next_open(go_on_from)
         if following is None:
             self.stop_listening()
             self.finished.emit()
         else:
             self.select(following)
-
-    def _store(self, answers: Mapping[Question, str]) -> None:
-        self._is_answering = True
-        try:
-            self._labelling.answer([(q.image, q.spot, name) for q, name in answers.items()])
-        finally:
-            self._is_answering = False
-        for question, name in answers.items():
-            question.label = name
 
     def _next_open(self, start: int) -> int | None:
         """The first row from `start` on, and then from the top, that still wants an answer."""

@@ -1,7 +1,8 @@
 """Clicks and regions, and the class that a click gives."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import batched
 
 import numpy as np
 from psygnal import Signal
@@ -18,17 +19,22 @@ from napari_ending.core.nuclei.classes import (
 )
 from napari_ending.core.nuclei.labels import Label, Relabelling, Source, points_of
 from napari_ending.core.nuclei.matching import nucleus_at
-from napari_ending.core.nuclei.outlines import Floats
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.nuclei.reshaping import MAX_NUCLEUS_UM
+from napari_ending.core.project.labels import Edit
 from napari_ending.core.project.project import Change
-from napari_ending.core.review.changes import Changes
 from napari_ending.core.review.crops import Spot
 from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.progress import Progress, track
 from napari_ending.plugin.state.image_list import ImageList
 from napari_ending.plugin.state.open_project import OpenProject
 from napari_ending.plugin.state.undo_stack import UndoStack
-from napari_ending.plugin.state.visible_nuclei import Bounds, VisibleNuclei
+from napari_ending.plugin.state.visible_nuclei import Bounds, Finder, VisibleNuclei
+
+Answer = tuple[int, Spot, str]
+"""An image, a nucleus in it, and its class."""
+
+_BATCH = 500
 
 
 class Labelling:
@@ -81,33 +87,70 @@ class Labelling:
         (width, height), mpp = cached_slide.slide.size, cached_slide.slide.mpp
         if 0 <= x < width and 0 <= y < height:
             name, xy = None if erase else self.active, np.array([x, y])
-            self.store(entry.id, clicking.click(xy, name, *self._near(entry.id, xy, mpp), mpp))
+            labels = self.labels_near(entry.id, (x, y, x, y), mpp)
+            found = self._visible.nuclei_near((x, y, x, y))
+            self.store(entry.id, clicking.click(xy, name, labels, found, mpp))
 
-    def answer(self, answers: Sequence[tuple[int, Spot, str]]) -> None:
-        """Label nuclei that the model asked about, each by its image and class, as one undo."""
-        by_image: dict[int, list[tuple[Spot, str]]] = defaultdict(list)
-        for image, spot, name in answers:
-            by_image[image].append((spot, name))
-        self._store_all({image: self._answered(image, own) for image, own in by_image.items()})
+    def answer(self, answers: Sequence[Answer]) -> None:
+        """Label nuclei that the model asked about, as one undo."""
+        self._store_all(
+            {
+                image: self._answered(image, own, self._visible.finder_for(image))
+                for image, own in _by_image(answers).items()
+            }
+        )
 
-    def _answered(self, image: int, answers: Sequence[tuple[Spot, str]]) -> Relabelling:
-        """One query finds the nuclei with a label nearby, so that thousands need not take long."""
-        xy, mpp = np.array([spot.xy for spot, _ in answers]), answers[0][0].cached_slide.slide.mpp
+    def answer_in_background(self, answers: Sequence[Answer], done: Callable[[], None]) -> None:
+        """`answer`, for very many. After Cancel, those that were stored stay, as one undo."""
+        project, jobs, by_image = self._opened.project, self._opened.jobs, _by_image(answers)
+        finders = {image: self._visible.finder_for(image) for image in by_image}
+        edits = {image: (list[int](), list[int]()) for image in by_image}
+
+        def work(progress: Progress) -> None:
+            # In batches, because the window cannot read the project during a write.
+            batches = [
+                (image, batch)
+                for image, own in by_image.items()
+                for batch in batched(sorted(own, key=_down_the_image), _BATCH, strict=False)
+            ]
+            try:
+                for image, batch in track(batches, "Storing labels", progress):
+                    new, old = self._answered(image, batch, finders[image])
+                    edit = project.add_labels(image, new, [label.id for label in old])
+                    edits[image][0].extend(edit.added)
+                    edits[image][1].extend(edit.deleted)
+            finally:
+                jobs.post(record)  # Not in `done`, which Cancel drops.
+
+        def record() -> None:
+            action = {image: Change(Edit(*ids)) for image, ids in edits.items() if any(ids)}
+            if action and project.is_open:
+                self._undo_stack.record(action)
+
+        jobs.start(work, lambda _: done())
+
+    def _answered(self, image: int, answers: Sequence[Answer], find: Finder) -> Relabelling:
+        """One query finds the labels near all the nuclei, so that thousands need not take long."""
+        xy = np.array([spot.xy for _, spot, _ in answers])
+        mpp = answers[0][1].cached_slide.slide.mpp
         (left, top), (right, bottom) = xy.min(0).tolist(), xy.max(0).tolist()
         labels = self.labels_near(image, (left, top, right, bottom), mpp)
-        distances, _ = KDTree(points_of(labels)).query(xy, p=np.inf)
+        nearby = KDTree(points_of(labels)).query_ball_point(
+            xy, MAX_NUCLEUS_UM / mpp, p=np.inf, return_sorted=True
+        )
         new: list[Label] = []
         old: list[Label] = []
-        for (spot, name), distance in zip(answers, distances.tolist(), strict=True):
-            own = self.labels_on(image, spot) if distance <= MAX_NUCLEUS_UM / mpp else []
+        for (_, spot, name), rows in zip(answers, nearby, strict=True):
+            own = _labels_of(spot, [labels[row] for row in rows], find)
             relabelling = clicking.relabel(own, spot.xy, name, Source.ANSWER)
             new += relabelling.new
             old += relabelling.old
         return Relabelling(new, old)
 
     def labels_on(self, image: int, spot: Spot) -> list[Label]:
-        mpp = spot.cached_slide.slide.mpp
-        return clicking.labels_of(spot.xy, spot.radii, *self._near(image, spot.xy, mpp), mpp)
+        x, y = spot.xy.tolist()
+        labels = self.labels_near(image, (x, y, x, y), spot.cached_slide.slide.mpp)
+        return _labels_of(spot, labels, self._visible.finder_for(image))
 
     def labels_near(self, image: int, bounds: Bounds, mpp: float) -> list[Label]:
         """All whose nuclei may reach into `bounds`."""
@@ -160,13 +203,6 @@ class Labelling:
                 f'label it as another, such as "{label.name}{SEPARATOR}other".'
             )
 
-    def _near(self, image: int, xy: Floats, mpp: float) -> tuple[list[Label], Changes]:
-        """The labels round a place and, if its image is on screen, the model's nuclei."""
-        x, y = xy.tolist()
-        found = self._visible.nuclei_near((x, y, x, y))
-        is_on_screen = self._image_list.entry and self._image_list.entry.id == image
-        return self.labels_near(image, (x, y, x, y), mpp), found if is_on_screen else found[:0]
-
     def _follow_classes(self) -> None:
         names = [c.name for c in self._opened.project.classes]
         # Learning may reorder the classes, and must not move the keys under the user's fingers.
@@ -175,3 +211,22 @@ class Labelling:
         self._keyed = names
         if self.active not in (None, *(c.name for c in RESERVED), *names):
             self.choose(None)
+
+
+def _by_image(answers: Sequence[Answer]) -> dict[int, list[Answer]]:
+    by_image = defaultdict(list)
+    for answer in answers:
+        by_image[answer[0]].append(answer)
+    return by_image
+
+
+def _down_the_image(answer: Answer) -> float:
+    """In this order a batch covers a narrow strip, which has few labels to read."""
+    return float(answer[1].xy[1])
+
+
+def _labels_of(spot: Spot, nearby: list[Label], find: Finder) -> list[Label]:
+    if not nearby:
+        return []
+    (x, y), mpp = spot.xy.tolist(), spot.cached_slide.slide.mpp
+    return clicking.labels_of(spot.xy, spot.radii, nearby, find((x, y, x, y)), mpp)

@@ -26,6 +26,8 @@ class Reviewing:
     """Counts the changes between the compared versions, in the background."""
 
     counted = Signal()
+    measured = Signal()
+    """The forgetting."""
 
     def __init__(
         self,
@@ -37,13 +39,18 @@ class Reviewing:
     ) -> None:
         self._opened, self._image_list = opened, image_list
         self._comparing, self._gallery = comparing, gallery
-        self._counting = opened.jobs.lane()
+        self._counting, self._measuring = opened.jobs.lane(), opened.jobs.lane()
+        self._is_to_warn = False
         self.transitions: Transitions | None = None
         self.forgetting: Forgetting | None = None
         self.is_for_open_image = False
         comparing.versions_changed.connect(self._start_over)
         visible.scanned.connect(self._count)
         image_list.changed.connect(self._follow_image)
+
+    def warn_of_forgetting(self) -> None:
+        """Once it has been measured, for the versions that have just come to be compared."""
+        self._is_to_warn = True
 
     def limit_to_open_image(self, is_limited: bool) -> None:
         self.is_for_open_image = is_limited
@@ -80,9 +87,17 @@ class Reviewing:
         return lambda progress: {e.id: c for e, c in snapshot.cached_slides(progress).items()}
 
     def _start_over(self) -> None:
-        comparing = self._comparing
-        self.forgetting = measure_forgetting(comparing.comparison) if comparing.has_before else None
+        comparison, self.forgetting, self._is_to_warn = self._comparing.comparison, None, False
+        self._measuring.cancel()
+        if self._comparing.has_before:
+            self._measuring.run(lambda _: measure_forgetting(comparison), self._show_forgetting)
         self._recount()
+
+    def _show_forgetting(self, forgetting: Forgetting) -> None:
+        self.forgetting = forgetting
+        self.measured.emit()
+        if self._is_to_warn and forgetting.warnings:
+            self._opened.notices.tell(" ".join(forgetting.warnings))
 
     def _follow_image(self) -> None:
         if self.is_for_open_image:

@@ -1,6 +1,7 @@
 """The nuclei of the image on screen, under both compared models, found as the view moves."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from psygnal import Signal
@@ -8,7 +9,7 @@ from psygnal import Signal
 from napari_ending.core.images.tiling import Grid, Tile
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.nuclei.outlines import MAX_RADIUS_PX
-from napari_ending.core.nuclei.regions import tiles_for, to_count
+from napari_ending.core.nuclei.regions import included, tiles_for, to_count
 from napari_ending.core.project.read_ahead import SMALL_IMAGE_TILES, read_ahead
 from napari_ending.core.review.changes import Changes
 from napari_ending.core.runtime.progress import Progress
@@ -17,6 +18,7 @@ from napari_ending.plugin.state.image_list import ImageList
 from napari_ending.plugin.state.open_project import OpenProject
 
 Bounds = tuple[float, float, float, float]
+Finder = Callable[[Bounds], Changes]
 
 _MAX_VIEW_TILES = 20
 """A view that spans more than this shows only what has been found already."""
@@ -57,16 +59,17 @@ class VisibleNuclei:
         return count > max(_MAX_VIEW_TILES, len(self.within(self._view)))
 
     def within(self, bounds: Bounds | None) -> list[Changes]:
-        rows, columns = self.grid.span(bounds) if self.grid else ((), ())
-        return [found for (r, c), found in self.tiles.items() if r in rows and c in columns]
+        return _within(self.grid, self.tiles, bounds)
 
     def nuclei_near(self, bounds: Bounds) -> Changes:
         """The candidates found so far whose outlines may reach into `bounds`."""
-        reach = MAX_RADIUS_PX * (self.grid.shrink if self.grid else 1)
-        low, high = np.subtract(bounds[:2], reach), np.add(bounds[2:], reach)
-        tiles = self.within((*low, *high))
-        near = [tile[((tile.xy >= low) & (tile.xy <= high)).all(1)] for tile in tiles]
-        return Changes.joined([Changes.none(), *near])
+        return _nuclei_near(self.grid, self.tiles, bounds)
+
+    def finder_for(self, image: int) -> Finder:
+        """`nuclei_near` as it is now, for any thread. It finds none in an image off the screen."""
+        entry = self._image_list.entry
+        tiles = dict(self.tiles) if entry and entry.id == image else {}
+        return partial(_nuclei_near, self.grid, tiles)
 
     def look(self, view: Bounds) -> None:
         self._view = view
@@ -91,8 +94,12 @@ class VisibleNuclei:
             if tiles is self.tiles:
                 self._add(result, is_redrawn=False)
 
+        def done() -> None:
+            where = "the regions of " * bool(included(regions)) + cached_slide.slide.name
+            self._opened.notices.tell(f"Done: all the nuclei in {where} have been found.")
+
         self._opened.jobs.require_free()
-        self._opened.jobs.task.stream(self._opened.jobs.streaming(work), each)
+        self._opened.jobs.task.stream(self._opened.jobs.streaming(work), each, done)
         self._running_all = True
 
     def _task_changed(self) -> None:
@@ -165,3 +172,16 @@ class VisibleNuclei:
     def _new_models(self) -> None:
         self.tiles = {}
         self._search()
+
+
+def _within(grid: Grid | None, tiles: dict[Tile, Changes], bounds: Bounds | None) -> list[Changes]:
+    rows, columns = grid.span(bounds) if grid else ((), ())
+    return [found for (r, c), found in tiles.items() if r in rows and c in columns]
+
+
+def _nuclei_near(grid: Grid | None, tiles: dict[Tile, Changes], bounds: Bounds) -> Changes:
+    reach = MAX_RADIUS_PX * (grid.shrink if grid else 1)
+    low, high = np.subtract(bounds[:2], reach), np.add(bounds[2:], reach)
+    touched = _within(grid, tiles, (*low, *high))
+    near = [tile[((tile.xy >= low) & (tile.xy <= high)).all(1)] for tile in touched]
+    return Changes.joined([Changes.none(), *near])

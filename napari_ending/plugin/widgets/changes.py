@@ -61,7 +61,8 @@ class ChangesTab(Panel):
         )
         header = self.table.horizontalHeader()
         header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        header.setSectionResizeMode(_COUNT, QHeaderView.ResizeMode.ResizeToContents)
+        # Qt's own fitting would measure every row again for each cell that is filled.
+        header.setSectionResizeMode(_COUNT, QHeaderView.ResizeMode.Fixed)
         header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         self.table.verticalHeader().hide()
         self.table.verticalHeader().setMinimumSectionSize(18)
@@ -82,6 +83,7 @@ class ChangesTab(Panel):
         app.comparing.modes_changed.connect(self._show_views)
         app.comparing.versions_changed.connect(self._show_versions)
         app.reviewing.counted.connect(self._show_counts)
+        app.reviewing.measured.connect(self._show_forgetting)
         self._show_versions()
         self._show_counts()
 
@@ -97,10 +99,14 @@ class ChangesTab(Panel):
         self.before.setCurrentIndex(self.before.findData(comparing.before.number))
         self._show_views()
 
-    def _show_counts(self) -> None:
-        transitions, forgetting = self.app.reviewing.transitions, self.app.reviewing.forgetting
+    def _show_forgetting(self) -> None:
+        forgetting = self.app.reviewing.forgetting
         self.forgetting.setText(forgetting.summary if forgetting else "")
         self.forgetting.setVisible(forgetting is not None)
+
+    def _show_counts(self) -> None:
+        transitions = self.app.reviewing.transitions
+        self._show_forgetting()
         if transitions is None:
             self.table.setRowCount(0)
             waiting = self.app.comparing.has_before
@@ -115,19 +121,16 @@ class ChangesTab(Panel):
 
     def _fill(self, transitions: Transitions) -> None:
         comparison, self.cells = transitions.comparison, transitions.cells()
+        swatches = [swatch(channel.colour) for channel in comparison.channels]
         self.table.setRowCount(len(self.cells))
         for row, cell in enumerate(self.cells):
             kind, count = comparison.kind(*cell), QTableWidgetItem(f"{transitions.counts[cell]:,}")
             count.setTextAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
             if kind in _TINTS:
                 count.setBackground(QColor(f"#70{_TINTS[kind][1:]}"))
-            names = [
-                QTableWidgetItem(
-                    swatch(comparison.channels[c].colour), comparison.tree.short_name(c)
-                )
-                for c in cell
-            ]
+            names = [QTableWidgetItem(swatches[c], comparison.tree.short_name(c)) for c in cell]
             tip = plain_tip(f"{kind.value}: {' → '.join(map(comparison.name, cell))}")
             for column, item in enumerate([*names, count]):
                 item.setToolTip(tip)
                 self.table.setItem(row, column, item)
+        self.table.resizeColumnToContents(_COUNT)

@@ -1,7 +1,7 @@
 """The list of classes: for each an eye, its key, its counts and its sensitivity."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from qtpy.QtCore import QEvent, QPointF, QSize, Qt
 from qtpy.QtGui import QColor, QIcon, QMouseEvent, QPainter, QPainterPath, QPen, QPixmap
@@ -12,10 +12,11 @@ from napari_ending.core.nuclei.class_tree import tree_of, with_subtypes
 from napari_ending.core.nuclei.classes import RESERVED, NucleusClass
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets.parts import plain_tip, swatch
-from napari_ending.plugin.widgets.sensitivity_slider import SensitivitySlider
+from napari_ending.plugin.widgets.sensitivity_slider import SLIDER_STYLE, SensitivitySlider
 
 NAME, KEY, LABELS, FOUND, SLIDER, EYE = range(6)
 
+_FITTED = LABELS, FOUND, EYE
 _ROWS_SHOWN = 7
 _BRANCH = " └ "
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -40,23 +41,26 @@ class ClassList(QTreeWidget):
             self.headerItem().setText(column, title)
             self.headerItem().setToolTip(column, tip)
         self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
         self.setIconSize(QSize(14, 14))
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setStyleSheet(
             "QHeaderView::section { padding: 0; background: transparent; font-size: 8pt }"
+            + SLIDER_STYLE
         )
         header = self.header()
         header.setStretchLastSection(False)
         header.setSectionsMovable(False)
         header.setMinimumSectionSize(18)
         header.moveSection(EYE, 0)
-        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        # Qt's own fitting would measure every row again for each cell that changes.
+        header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         header.setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
         for column in (KEY, SLIDER):  # Qt's own margins would take the room that names need.
-            header.setSectionResizeMode(column, QHeaderView.ResizeMode.Fixed)
             header.resizeSection(column, self.fontMetrics().horizontalAdvance(_COLUMNS[column][0]))
         self._eyes = {is_open: _eye(is_open) for is_open in (True, False)}
+        self._swatch = cache(swatch)
 
         for signal in (
             *(app.opened.classes_changed, app.opened.labels_changed, app.labelling.active_changed),
@@ -112,8 +116,8 @@ class ClassList(QTreeWidget):
             item, key = self.topLevelItem(row) or self._add_row(), app.labelling.key_of(c.name)
             is_learnt = c.name in sensitivity
             item.setData(NAME, Qt.ItemDataRole.UserRole, c.name)
-            item.setIcon(EYE, self._eyes[c.name not in app.display.hidden])
-            item.setIcon(NAME, swatch(c.colour))
+            _set_icon(item, EYE, self._eyes[c.name not in app.display.hidden])
+            _set_icon(item, NAME, self._swatch(c.colour))
             item.setText(NAME, title)
             item.setToolTip(NAME, plain_tip(c.name) + _COLUMNS[NAME][1])
             item.setText(KEY, "" if key is None else str(key))
@@ -123,6 +127,8 @@ class ClassList(QTreeWidget):
             self.slider(row).show_value(None if app.gallery.is_blind else sensitivity.get(c.name))
             if c.name == app.labelling.active:
                 self.setCurrentItem(item)
+        for column in _FITTED:
+            self.resizeColumnToContents(column)
         rows_px = self.sizeHintForRow(0) * min(len(rows), _ROWS_SHOWN)
         self.setFixedHeight(self.header().sizeHint().height() + rows_px + 4)
 
@@ -143,6 +149,12 @@ class ClassList(QTreeWidget):
         for column, (_, tip) in _COLUMNS.items():
             item.setToolTip(column, tip)
         return item
+
+
+def _set_icon(item: QTreeWidgetItem, column: int, icon: QIcon) -> None:
+    """Qt passes over a text that is unchanged, but not an icon."""
+    if item.icon(column).cacheKey() != icon.cacheKey():
+        item.setIcon(column, icon)
 
 
 def _eye(is_open: bool) -> QIcon:

@@ -6,7 +6,9 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import numpy as np
 from napari import Viewer
+from napari.layers import Image
 from qtpy.QtCore import QEvent, QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QHideEvent, QShowEvent
 from qtpy.QtWidgets import QLabel, QSizePolicy, QStackedLayout, QWidget
@@ -81,8 +83,7 @@ class PanelLoader(QWidget):
             return
         if error := self._app.exception():
             self._timer.stop()
-            is_expected = isinstance(error, EndingError | OSError)
-            reason = plain_words(error) if is_expected else repr(error)
+            reason = plain_words(error) if isinstance(error, EndingError | OSError) else repr(error)
             self.message.setText(f"The panel could not be opened. {reason}")
         elif next(self._steps, False):
             self._timer.setInterval(0)
@@ -107,10 +108,15 @@ def _load(mailbox: Mailbox) -> App:
         from napari_ending.plugin.state.app import App
 
         import_module("napari_ending.plugin.widgets.main")
+        Image(np.zeros((1, 1)), units=("µm",) * 2)  # napari loads much for its first layer.
         return App(mailbox.post)
     finally:
         restore_interpreter()
 
 
 def _close_when_loaded(app: Future[App], *_: object) -> None:
-    app.add_done_callback(lambda done: done.exception() or done.result().opened.close())
+    def close(done: Future[App]) -> None:
+        if not done.exception():
+            done.result().opened.close()
+
+    app.add_done_callback(close)

@@ -45,7 +45,7 @@ class ScoresTab(Panel):
             self.page.document().addResource(kind, QUrl(_TREND), picture)
         scores = assessment.scores if assessment else None
         names = [review.name for review in scores.classes] if scores else []
-        self._actions = [self.app.checking.actions(name)[0] for name in names]
+        self._actions = self.app.checking.likeliest_actions(names)
         links = {name: action.title for name, action in zip(names, self._actions, strict=True)}
         has_before = self.app.comparing.has_before
         self.page.setHtml(

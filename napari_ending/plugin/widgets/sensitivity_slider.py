@@ -6,6 +6,14 @@ from qtpy.QtWidgets import QHBoxLayout, QSlider, QWidget
 
 from napari_ending.core.model.heads import MOST_SENSITIVITY
 
+SLIDER_STYLE = (
+    "SensitivitySlider, QSlider { background: transparent }"
+    "QSlider::groove:horizontal { height: 4px; border-radius: 2px; background: #707884 }"
+    "QSlider::handle:horizontal { width: 10px; margin: -3px 0; border-radius: 5px }"
+    "QSlider::handle:horizontal { background: #4aa3ff }"
+)
+"""For the list to set once. A style sheet for each slider would make rows slow to add."""
+
 _STEP = 0.5
 
 
@@ -23,13 +31,7 @@ class SensitivitySlider(QWidget):
         self.handle.setPageStep(1)
         self.handle.setTracking(False)
         self.handle.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.handle.setStyleSheet(
-            "QSlider::groove:horizontal { height: 4px; border-radius: 2px; background: #707884 }"
-            "QSlider::handle:horizontal { width: 10px; margin: -3px 0; border-radius: 5px }"
-            "QSlider::handle:horizontal { background: #4aa3ff }"
-        )
         self.handle.valueChanged.connect(self.moved)
-        self.setStyleSheet("background: transparent")
         layout = QHBoxLayout(self)
         layout.setContentsMargins(6, 0, 0, 0)
         layout.addWidget(self.handle)
