@@ -1,7 +1,7 @@
 """Check this class, answered from the ground truth: do its intervals hold, and what does it gain?
 
-`python -m benchmarks.checks` reports on data that no setting was chosen on. With `tuning`, it
-runs on the data that they were chosen on.
+`python -m benchmarks.checks` reports on held-out data. With `tuning`, it runs on the data that
+the settings were chosen on.
 """
 
 import sys

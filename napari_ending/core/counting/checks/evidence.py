@@ -76,7 +76,8 @@ class Evidence:
         sizes, expected = opinion.sizes[rows].sum(0), opinion.expected[rows].sum(0)
         if n < min(FEWEST_ANSWERS, sizes.sum()):
             return None
-        members = estimate_members(sizes, expected, Answers._make(c[own] for c in self._answers))
+        answers = Answers._make(column[own] for column in self._answers)
+        members = estimate_members(sizes, expected, answers, n / max(len(own), 1))
         return _count(members, int(opinion.labelled[rows].sum()), n)
 
     def _least_trusted(self, cases: Mapping[int, str]) -> list[CaseErrors]:

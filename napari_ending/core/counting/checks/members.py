@@ -15,6 +15,8 @@ from napari_ending.core.counting.checks.opinion import BANDS, IS_CALL
 _DRAWS = 4000
 _PRIOR_ANSWERS = 0.5
 """The weight of what was expected of a band, which matters where it has almost no answers."""
+_DISTRUST = 0.2
+"""A model may be sure and wrong, so this much of a contrary answer ignores its probabilities."""
 _TINY = 1e-9
 
 
@@ -37,9 +39,12 @@ class Members(NamedTuple):
 
 
 def estimate_members(
-    sizes: NDArray[np.int64], expected: NDArray[np.float64], answers: Answers
+    sizes: NDArray[np.int64], expected: NDArray[np.float64], answers: Answers, part: float = 1
 ) -> Members:
-    """`sizes` has each band's nuclei, and `expected` the sum of their probabilities."""
+    """`sizes` has each band's nuclei, and `expected` the sum of their probabilities.
+
+    `part` is the share of the whole check's answers that these are.
+    """
 
     def by_band(values: NDArray[np.float64] | NDArray[np.bool_]) -> NDArray[np.float64]:
         return np.bincount(answers.band, values, BANDS)
@@ -59,7 +64,9 @@ def estimate_members(
 
     yes = effective * share + _PRIOR_ANSWERS * expected_share + _TINY
     no = effective * (1 - share) + _PRIOR_ANSWERS * (1 - expected_share) + _TINY
-    contrary = _contrary_answer(effective, expected_share, unasked)
+    distrust = _DISTRUST * part
+    likely = _contrary_answer(effective, expected_share, unasked)
+    contrary = (1 - distrust) * likely + distrust / 2
     random = np.random.default_rng(0)
 
     def simulated(yes: NDArray[np.float64], no: NDArray[np.float64]) -> NDArray[np.float64]:
