@@ -169,4 +169,7 @@ def test_a_fully_labelled_region_shows_false_calls(
     assert lymphocyte.source == "fully labelled regions"
     assert lymphocyte.f1.value < 0.55, "the fitted model would score near 1 on its own region"
     if not was_trained:
-        assert lymphocyte.precision.n == ending.predict(taught, patch, mpp=0.5).counts["lymphocyte"]
+        unlabelled_calls = ending.predict(taught, patch, mpp=0.5).counts["lymphocyte"] - len(clicks)
+        assert lymphocyte.precision.n * (1 - lymphocyte.precision.value) == pytest.approx(
+            unlabelled_calls
+        )
