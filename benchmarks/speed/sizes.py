@@ -143,6 +143,7 @@ def _with_many_labels(widget):
 
     cached_slide, (entry,) = app.image_list.cached_slide, project.images.all()
     found = Changes.joined(list(app.visible.tiles.values()))[:PICTURES]
+    assert len(found) == PICTURES
     spots = [Spot(cached_slide, *pair) for pair in zip(found.xy, found.radii, strict=True)]
     pictures = QuestionSet("", [Question(entry.id, spot) for spot in spots])
     yield "show 20,000 pictures", lambda: app.gallery.ask(lambda _: pictures)

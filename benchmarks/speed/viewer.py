@@ -38,6 +38,8 @@ def measure():
     in_plugin(widget, widget.canvas.image_view.fit)
     results["learn, recolour and count"] = in_plugin(widget, app.learning.learn)
     results["nuclei compared"] = int(app.reviewing.transitions.counts.sum())
+    app.labelling.choose("stromal")
+    results["label, and count again"] = in_plugin(widget, lambda: app.labelling.click(50e3, 50e3))
     for mode in (Mode.BEFORE, Mode.CHANGED_ONLY):
         results[mode.name.lower()] = in_plugin(widget, lambda m=mode: app.comparing.toggle(m))
     viewer.window.screenshot(os.environ.get("SCREENSHOT"))

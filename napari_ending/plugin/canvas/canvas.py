@@ -156,6 +156,8 @@ class Canvas:
                 if not picture.is_present:
                     yield True
                     picture.restore()
+            if image_list.regions:
+                yield True
             self.regions.show(image_list.regions)
             self._viewer.layers.selection.active = image_view.image
             yield True
