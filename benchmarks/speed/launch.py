@@ -11,7 +11,8 @@ from benchmarks.speed.clock import command, medians, seconds
 from napari_ending.core.images import samples
 
 _OPEN = """
-import os, sys, time, napari
+import os, sys, napari
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication
 viewer = napari.Viewer()
 viewer.open(sys.argv[1], plugin="napari")
@@ -19,11 +20,15 @@ viewer.open(sys.argv[1], plugin="napari")
 _BARE = "import torch; QApplication.processEvents(); os._exit(0)"
 _OURS = """
 viewer.window.add_plugin_dock_widget("napari-ending", "Teach a nucleus class")
-while "Old classes" not in viewer.layers or viewer.layers["Old classes"].data.size == 4:
-    QApplication.processEvents()
-    time.sleep(0.002)
-QApplication.processEvents()
-os._exit(0)
+def leave_if_drawn():
+    if "Old classes" in viewer.layers and viewer.layers["Old classes"].data.size > 4:
+        QApplication.processEvents()
+        os._exit(0)
+# Qt's own loop, as users have it. Under processEvents alone, napari's busy spinner never stops.
+timer = QTimer(interval=2)
+timer.timeout.connect(leave_if_drawn)
+timer.start()
+napari.run()
 """
 _PANEL = """
 import json, os
