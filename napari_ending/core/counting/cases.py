@@ -16,7 +16,7 @@ from napari_ending.core.runtime.plurals import counted
 
 TITLES = (
     *("Case", "Group", "Count", "% of all nuclei", "Tissue, mm²", "Per mm²"),
-    *("Corrected count (95%)", "Corrected per mm² (95%)", "Note"),
+    *("Corrected (95%)", "Corrected per mm²", "Note"),
 )
 """Of `CaseCount.cells`."""
 

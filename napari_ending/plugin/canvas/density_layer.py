@@ -1,11 +1,15 @@
 """The density map on the canvas, with its legend and its densest square millimetre."""
 
+from typing import Any
+
 import numpy as np
-from napari.layers import Image, Shapes
+from napari.layers import Image
 
 from napari_ending.core.counting.density import Density, Hotspot
 from napari_ending.plugin.canvas.image_view import ImageView
 from napari_ending.plugin.state.density import DensityMap
+
+_SQUARE_PX = 150
 
 
 class DensityLayer:
@@ -13,7 +17,7 @@ class DensityLayer:
 
     def __init__(self, image_view: ImageView, state: DensityMap) -> None:
         self._image_view, self._state = image_view, state
-        self._layers: list[Image | Shapes] = []
+        self._layers: list[Image] = []
         state.changed.connect(self._refresh)
         state.hotspot_wanted.connect(self._go_to_hotspot)
 
@@ -30,32 +34,30 @@ class DensityLayer:
             self._image_view.fit()
 
     def _map(self, density: Density) -> Image:
-        step = density.bin_px
         layer = Image(
             density.per_mm2,
             name=f"{self._state.name} per mm²",
             colormap="viridis",
             contrast_limits=(0, np.nanmax(density.per_mm2, initial=1)),
             opacity=0.65,
-            units=self._image_view.units,
-            affine=self._image_view.to_world
-            @ [[step, 0, step / 2], [0, step, step / 2], [0, 0, 1]],
+            **self._placement(0, 0, density.bin_px),
         )
         layer.colorbar.update({"visible": True, "box": True, "position": "bottom_right"})
         layer.name_overlay.update({"visible": True, "box": True, "position": "top_center"})
         return layer
 
-    def _square(self, hotspot: Hotspot) -> Shapes:
-        left, top, right, bottom = hotspot.bounds
-        return Shapes(
-            [np.array([[top, left], [bottom, right]])],
-            name="Densest mm²",
-            face_color="transparent",
-            edge_color="red",
-            edge_width=(right - left) / 150,
-            units=self._image_view.units,
-            affine=self._image_view.to_world,
-        )
+    def _square(self, hotspot: Hotspot) -> Image:
+        """A picture, since napari takes three times as long to make a layer of shapes."""
+        left, top, right, _ = hotspot.bounds
+        frame = np.full((_SQUARE_PX, _SQUARE_PX, 4), (255, 0, 0, 255), np.uint8)
+        frame[1:-1, 1:-1] = 0
+        placement = self._placement(left, top, (right - left) / _SQUARE_PX)
+        return Image(frame, name="Densest mm²", rgb=True, **placement)
+
+    def _placement(self, left: float, top: float, step: float) -> dict[str, Any]:
+        """For a layer with that corner, whose pixels are `step` of the image's."""
+        local = [[step, 0, top + step / 2], [0, step, left + step / 2], [0, 0, 1]]
+        return {"units": self._image_view.units, "affine": self._image_view.to_world @ local}
 
     def _go_to_hotspot(self) -> None:
         density, viewer = self._state.density, self._image_view.viewer

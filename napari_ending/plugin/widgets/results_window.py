@@ -120,7 +120,8 @@ class ResultsPage(Panel):
         self.table.fill([row.cells() for row in table.rows])
         for column in _CORRECTED:
             self.table.setColumnHidden(column, not is_corrected)
-        self.table.resizeColumnsToContents()
+        for column in range(len(TITLES) - 1):  # Notes take what is left, and have tooltips.
+            self.table.resizeColumnToContents(column)
         self.figure.show_png(self.app.results.figure)
 
 
