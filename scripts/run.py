@@ -111,13 +111,10 @@ def main() -> None:
         run(python, "-m", "benchmarks.speed", "gpu")
     else:
         screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1366x768x24"]
-        run(
-            *(screen if shutil.which("xvfb-run") else []),
-            python,
-            "-m",
-            "pytest",
-            *(arguments or IN_PARALLEL),
-        )
+        pytest = [*(screen if shutil.which("xvfb-run") else []), str(python), "-m", "pytest"]
+        if not arguments:
+            os.environ["OMP_NUM_THREADS"] = "1"  # Or the two processes' threads fight for cores.
+        run(*pytest, *(arguments or IN_PARALLEL))
 
 
 if __name__ == "__main__":
