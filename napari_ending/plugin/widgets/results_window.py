@@ -40,9 +40,10 @@ class ResultsWindow(QWidget):
         if self._app.gallery.is_blind:
             raise EndingError("Finish or close the check first, since results show the calls.")
         self._app.gallery.close()
-        window = main_window(self._panel).geometry()
-        width = min(max(window.width() - self._panel.width() - 36, 640), 1100)
-        self.setGeometry(window.x() + 6, window.y() + 40, width, min(window.height() - 60, 760))
+        main = main_window(self._panel)
+        window, canvas = main.geometry(), main.centralWidget()
+        width = min(max(canvas.geometry().right() if canvas else 0, 640), 1100)
+        self.setGeometry(window.x() + 2, window.y() + 40, width, min(window.height() - 60, 760))
         self.show()
         self.raise_()
 
