@@ -40,3 +40,8 @@ class Tissue:
 @pytest.fixture(scope="session")
 def tissue(model, nest):
     return Tissue(model, nest)
+
+
+@pytest.fixture(scope="module")
+def slide(patch):
+    return open_slide(patch, 0.5)

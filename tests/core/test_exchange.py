@@ -24,7 +24,6 @@ from napari_ending.core.exchange.result_files import (
     write_nuclei,
     write_result_files,
 )
-from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.prediction import stream_nuclei
@@ -33,11 +32,6 @@ from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.regions import Region
 from tests.helpers import read_csv
-
-
-@pytest.fixture(scope="module")
-def slide(patch):
-    return open_slide(patch, 0.5)
 
 
 @pytest.fixture

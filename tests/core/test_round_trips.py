@@ -24,7 +24,6 @@ from napari_ending.core.exchange.result_files import (
     result_paths,
     write_nuclei,
 )
-from napari_ending.core.images.opening import open_slide
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.learning.quick.label_features import describe_labels
@@ -40,11 +39,6 @@ from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.importing import count_conflicts, import_annotations
 from napari_ending.core.project.project import Project
 from tests.helpers import read_csv
-
-
-@pytest.fixture(scope="module")
-def slide(patch):
-    return open_slide(patch, 0.5)
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ class SampledNucleus(NamedTuple):
 class Transitions:
     """How many nuclei went from each class to each other, gathered tile by tile."""
 
-    def __init__(self, comparison: Comparison, seed: int | None = 0) -> None:
+    def __init__(self, comparison: Comparison) -> None:
         self.comparison = comparison
         self.counts = np.zeros((len(comparison.channels),) * 2, np.int64)
         """[before, after]. Candidates that both models reject are not counted."""
@@ -39,7 +39,7 @@ class Transitions:
         self._rank_to_beat = np.ones(self.counts.shape)
         """For each cell, the highest rank in its sample. A lower one takes its place."""
         self._rank_to_beat[BACKGROUND, BACKGROUND] = 0
-        self._random = np.random.default_rng(seed)
+        self._random = np.random.default_rng(0)
 
     @property
     def coverage(self) -> str:
@@ -101,10 +101,9 @@ def count_transitions(
     cached_slides: Sequence[CachedSlide],
     *,
     cached_only: bool = False,
-    seed: int | None = 0,
     progress: Progress = silent,
 ) -> Transitions:
-    transitions = Transitions(comparison, seed)
+    transitions = Transitions(comparison)
     for index, cached_slide in enumerate(cached_slides):
         tiles = detector.cached_tiles(cached_slide) if cached_only else None
         transitions.tiles_in_all += detector.grid(cached_slide.slide).count()
