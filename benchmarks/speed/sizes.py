@@ -85,7 +85,7 @@ def among_tiles(widget, folder):
     yield "click among 500 tiles", lambda: app.labelling.click(100, 100)
     yield "learn among 500 tiles", app.learning.learn
 
-    yield "open Results", lambda: widget.tabs.setCurrentWidget(widget.results)
+    yield "open Results", lambda: widget.stages.open(widget.results)
     yield "open the results of 500 cases", by_case.appear
     yield "count 500 cases", app.counting.count_all
     yield "show their figure", lambda: by_case.page.tabs.setCurrentWidget(by_case.page.figure)
@@ -95,8 +95,8 @@ def among_tiles(widget, folder):
     app.gallery.select(1, range(1, len(app.gallery.questions)))
     yield "answer the rest", lambda: app.gallery.answer("stromal")
     by_case.hide()
-    yield "score among 500 tiles", lambda: widget.tabs.setCurrentWidget(widget.scores)
-    widget.tabs.setCurrentWidget(widget.ask)
+    yield "score among 500 tiles", lambda: widget.stages.open(widget.scores)
+    widget.stages.open(widget.ask)
 
     view = widget.canvas.image_view
     yield "nuclei to a Labels layer", lambda: add_nuclei_layer(app, view)
@@ -126,8 +126,8 @@ def on_a_slide(widget, folder, slide):
     yield "learn 50,000 labels", app.learning.learn
     yield "ask", app.asking.questions
     yield "close the gallery", app.gallery.close
-    yield "score", lambda: widget.tabs.setCurrentWidget(widget.scores)
-    widget.tabs.setCurrentWidget(widget.ask)
+    yield "score", lambda: widget.stages.open(widget.scores)
+    widget.stages.open(widget.ask)
     yield "export", lambda: app.exporting.nuclei(folder / "e", every_image=False)
     yield from _with_many_labels(widget)
 

@@ -5,7 +5,7 @@ from napari_ending.core.model.class_edits import remove_class
 from napari_ending.core.model.file import load_model
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets.main import EndingWidget
-from napari_ending.plugin.widgets.parts import Panel, plain_label
+from napari_ending.plugin.widgets.parts import Panel, small_print
 
 _CLASS = "lymphocyte"
 
@@ -26,7 +26,7 @@ class Invitation(Panel):
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.column.addWidget(
-            plain_label(
+            small_print(
                 "Demo: teach this model lymphocytes, the small, round, dark nuclei. Its network "
                 "has seen inflammatory nuclei, so this is easier than a wholly new type."
             )

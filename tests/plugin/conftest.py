@@ -46,7 +46,7 @@ class User:
 
     def press(self, button, settle=True):
         assert button.isEnabled()
-        QTest.mouseClick(button, LEFT)
+        QTest.mouseClick(button, LEFT, pos=QPoint(8, button.height() // 2))  # On a tick box too.
         if settle:
             self.settle()
 

@@ -19,12 +19,12 @@ CTRL = Qt.KeyboardModifier.ControlModifier
 def artist(user, tile):
     user.open(tile)
     user.add_class("cell")
-    user.press(user.widget.learning.deep)
+    user.widget.stages.open(user.widget.draw)
     return user
 
 
 def draw(user, tool, *points):
-    user.press(user.widget.deep.tools[tool])
+    user.press(user.widget.draw.tools[tool])
     user.drag(*points)
     return user.project.labels.on(1)
 
@@ -48,7 +48,7 @@ def test_outline_split_merge_delete_and_undo(artist, tmp_path):
     merged = [n for n in draw(artist, Tool.MERGE, (94, 100), (106, 100)) if n.outline.area > 600]
     assert len(merged) == 1
 
-    artist.press(artist.widget.deep.tools[Tool.CLICK])
+    artist.press(artist.widget.draw.tools[Tool.CLICK])
     artist.key(Qt.Key.Key_3)
     artist.click(108, 104)
     relabelled = artist.project.labels.on(1)[-1]
@@ -69,7 +69,7 @@ def test_the_model_s_outlines_can_be_split_and_deleted(artist, patch_nuclei):
     pieces = draw(artist, Tool.SPLIT, (x - 18, y), (x + 18, y))
     assert len(pieces) >= 2 and {piece.name for piece in pieces} == {"cell"}
     assert draw(artist, Tool.DELETE, other, other + 1)[-1].name == "not a nucleus"
-    artist.press(artist.widget.learning.deep)
+    artist.widget.stages.open(artist.widget.ask)
     assert artist.app.pen.tool == Tool.CLICK
 
 
@@ -79,7 +79,7 @@ def test_outlines_are_learnt_and_a_deep_step_is_cancelled_taken_and_discarded(
     page, learning, start = artist.widget.deep, artist.widget.learning, artist.project.model
     for x in range(40, 290, 50):
         labels = draw(artist, Tool.OUTLINE, *circle(x, 120))
-    artist.press(page.complete)
+    artist.press(artist.widget.draw.complete)
     artist.drag((10, 90), (300, 150))
     assert [region.classes for region in artist.app.image_list.regions] == [{"cell"}]
     artist.press(learning.learn)
@@ -88,7 +88,7 @@ def test_outlines_are_learnt_and_a_deep_step_is_cancelled_taken_and_discarded(
     is_cell = shown.after == quick.channel_of("cell")
     assert np.median(shown.radii[is_cell]) > 12 > np.median(shown.earlier_radii[is_cell])
 
-    artist.press(learning.deep)
+    artist.widget.stages.open(page)
     artist.press(page.start, settle=False)
     qtbot.waitUntil(lambda: len(artist.app.learning.losses) > 2, timeout=60_000)
     assert not page.plot.grab().isNull()
@@ -105,7 +105,7 @@ def test_outlines_are_learnt_and_a_deep_step_is_cancelled_taken_and_discarded(
     assert artist.project.labels.on(1) == labels
     assert artist.widget.changes.isVisible() and artist.widget.changes.table.rowCount() > 1
     assert artist.inked("Old classes") > 0
-    artist.press(learning.discard)
+    artist.press(artist.widget.decision.discard)
     assert artist.project.model.id == quick.id
 
 
@@ -120,7 +120,7 @@ def test_an_older_model_moves_to_the_new_network_in_one_click(user, tile, clicks
     user.press(history.move_on)
     assert user.project.model.network.fingerprint == model.network.fingerprint
     assert history.move_on.isHidden() and user.widget.changes.table.rowCount() > 1
-    user.press(user.widget.learning.discard)
+    user.press(user.widget.decision.discard)
     assert user.project.model.id == old.id and not history.move_on.isHidden()
 
 

@@ -14,11 +14,11 @@ def test_from_a_case_sheet_through_a_check_to_a_figure(teacher, tile, nest, tmp_
     user, app, widget = teacher, teacher.app, teacher.widget
     Image.fromarray(nest[:256, :256]).save(tile.with_name("other.png"))
     user.open(tile.with_name("other.png"))
-    widget.tabs.setCurrentWidget(widget.scores)
+    widget.stages.open(widget.scores)
     user.settle()
     assert "Precision\n–\nnot measured" in widget.scores.page.toPlainText()
 
-    widget.tabs.setCurrentWidget(widget.results)
+    widget.stages.open(widget.results)
     user.press(widget.results.by_case)
     page = widget.results.window_by_case.page
     (tmp_path / "sheet.csv").write_text("image;case;group\ntile;<i>Smith;A\nothr;Jones;B\n")
@@ -77,7 +77,7 @@ def test_from_a_case_sheet_through_a_check_to_a_figure(teacher, tile, nest, tmp_
     app.labelling.click(128, 128)
     app.learning.learn()
     widget.results.window_by_case.hide()
-    widget.tabs.setCurrentWidget(widget.scores)
+    widget.stages.open(widget.scores)
     user.settle()
     assert "Score v3 on the check" in widget.scores.page.toPlainText()
     widget.scores.page.anchorClicked.emit(QUrl("#2"))
@@ -97,7 +97,7 @@ def test_regions_and_the_density_map(user, patch, tmp_path, monkeypatch):
     Image.fromarray(pixels).save(tmp_path / "slide.tif")
     user.open(tmp_path / "slide.tif")
     tab = user.widget.results
-    user.widget.tabs.setCurrentWidget(tab)
+    user.widget.stages.open(tab)
     user.press(tab.hotspot)
     whole, spot = user.app.image_counts.tallies[0], user.app.density.density.hotspot
     assert (spot.nuclei, spot.area_mm2) == pytest.approx(

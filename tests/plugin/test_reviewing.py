@@ -106,7 +106,7 @@ def test_each_way_of_asking(teacher, patch_nuclei):
 def test_history_class_edits_and_exports(teacher, tmp_path, monkeypatch):
     user, widget = teacher, teacher.widget
     learnt, drawn = user.project.model.id, user.inked("New classes")
-    user.press(widget.learning.discard)
+    user.press(widget.decision.discard)
     assert user.inked("New classes") == 0
     widget.history.list.setCurrentRow(0)
     assert "built on v1" in widget.history.list.item(0).text()

@@ -116,7 +116,7 @@ class App:
         if self.pen.tool != Tool.CLICK:
             return "Put a few dozen outlines right, in different places. Then press Learn."
         if (name := self.advice.class_for_a_deep_step) and not project.has_unlearnt_labels:
-            return f"The model misses many {name} nuclei. Try a deep step."
+            return f"The model misses many {name} nuclei. Try Teach > Deep step."
         is_unreviewed = project.versions.current.status == Status.UNREVIEWED
         if is_unreviewed and not (project.has_unlearnt_labels or self.live.is_on):
             return "Press F to flick between before and after. Then keep or discard the step."
@@ -128,9 +128,9 @@ class App:
         if latest.status == Status.DISCARDED and latest.labels_digest == project.labels.digest():
             return "Change the labels, or remove a class, before you press Learn again."
         if self.live.is_on:
-            return "Go on labelling, and the model follows. Press Keep to keep a version."
+            return "Go on labelling, and the model follows. Review > Keep keeps a version."
         if project.has_unlearnt_labels:
             return "Press Learn."
         if self.comparing.has_before:
-            return "Answer the model's questions under Ask, correct its mistakes, or export."
+            return "Correct the model under Teach. When it is good, go on to Count."
         return "Add a class, or choose one and click the nuclei that the model got wrong."

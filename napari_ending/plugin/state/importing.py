@@ -115,5 +115,5 @@ class Importing:
         if pooled.skipped:
             message += f" Skipped {pooled.describe_skipped()}."
         if conflicts:
-            message += f" Settle {counted(conflicts, 'conflict')} between labels under Ask."
+            message += f" Settle {counted(conflicts, 'conflict')} between labels under Teach > Ask."
         self._opened.notices.tell(message)

@@ -1,7 +1,7 @@
 """The Ask tab."""
 
 from napari_ending.plugin.state.app import App
-from napari_ending.plugin.widgets.parts import Panel, plain_label
+from napari_ending.plugin.widgets.parts import Panel
 
 
 class AskTab(Panel):
@@ -10,27 +10,23 @@ class AskTab(Panel):
     def __init__(self, app: App) -> None:
         super().__init__(app)
         asking = app.asking
-        self.column.addWidget(plain_label("Let the model choose nuclei for you to label."))
-        self.questions = self.button(
-            "Ask me", "The doubtful nuclei whose labels would teach most.", asking.questions
+        self.questions = self.choice(
+            "Ask me", "Doubtful nuclei, whose labels would teach most", asking.questions
         )
-        self.alike = self.button(
+        self.alike = self.choice(
             "Find more like these",
-            "Nuclei like your labels of the chosen class. One label is enough.",
+            "Nuclei like your labels of the chosen class",
             asking.more_like_these,
         )
-        self.new_types = self.button(
-            "Is there a new type?", "Groups of similar nuclei that fit no class.", asking.new_types
+        self.new_types = self.choice(
+            "Is there a new type?", "Groups of similar nuclei that fit no class", asking.new_types
         )
-        self.second_look = self.button(
-            "Check my labels", "Labels that the model strongly disagrees with.", asking.second_look
+        self.second_look = self.choice(
+            "Check my labels", "Labels that the model strongly disagrees with", asking.second_look
         )
-        self.conflicts = self.button(
+        self.conflicts = self.choice(
             "Settle conflicts",
-            "Nuclei whose labels disagree. They teach nothing until you choose a class.",
+            "Nuclei whose labels disagree, and so teach nothing",
             asking.conflicts,
         )
-        self.row(self.questions, self.alike)
-        self.row(self.new_types, self.second_look)
-        self.row(self.conflicts)
         self.column.addStretch()

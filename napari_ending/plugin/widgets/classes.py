@@ -1,4 +1,4 @@
-"""Step 2 of the panel: the classes, and all that can be done to one."""
+"""The classes, and all that can be done to one."""
 
 from collections.abc import Callable
 from functools import partial
@@ -31,7 +31,7 @@ class ClassesPanel(Panel):
         self.add = self.button("Add", "Add a class of this name.", self._add)
         self.undo = self.button("↶", "Undo the last label or region (Ctrl+Z).", app.undo)
         self.redo = self.button("↷", "Redo (Ctrl+Shift+Z).", app.undo_stack.redo)
-        self.row(heading("2 Label"), self.new_name, self.add, self.undo, self.redo, stretch=1)
+        self.row(heading("Classes"), self.new_name, self.add, self.undo, self.redo, stretch=1)
 
         self.list = ClassList(app, self.guarded)
         self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)

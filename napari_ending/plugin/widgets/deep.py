@@ -1,53 +1,24 @@
-"""The deep step's page: the pen, fully labelled regions, the length and the loss."""
-
-from collections.abc import Callable
-from functools import partial
+"""The Deep step tab: the step's length, and its loss."""
 
 import numpy as np
 from qtpy.QtCore import QPointF, Qt
-from qtpy.QtGui import QColor, QHideEvent, QPainter, QPaintEvent, QPen, QPolygonF
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QDoubleSpinBox, QSizePolicy, QWidget
 
 from napari_ending.core.learning.deep import DEFAULT_MINUTES, MOST_MINUTES
-from napari_ending.core.learning.outlines.step import FEWEST_OUTLINES
 from napari_ending.plugin.state.app import App
-from napari_ending.plugin.state.pen import Tool
-from napari_ending.plugin.widgets.parts import Panel, plain_label
+from napari_ending.plugin.widgets.parts import Panel, small_print
 
-_TIPS = {
-    Tool.CLICK: "Click to label, and drag to move the view.",
-    Tool.OUTLINE: "Drag round a nucleus or a whole cell. It gets the chosen class.",
-    Tool.SPLIT: "Drag across one outline that holds two nuclei.",
-    Tool.MERGE: "Drag from one piece of a nucleus into the other.",
-    Tool.DELETE: "Click an outline that is no nucleus, or one that you drew.",
-}
-_ABOUT = (
-    f"With {FEWEST_OUTLINES} outlines of a class or more, Learn teaches them in seconds.\n\n"
-    "Start a deep step for objects that are not found at all. Its loss will show here."
-)
+_ABOUT = "Learn only classifies what the network finds. A deep step teaches it to find more."
 _PLOTTED_POINTS = 120
 
 
-class DeepPage(Panel):
-    """Takes the place of the tabs while a deep step is being prepared."""
+class DeepTab(Panel):
+    """Starts a deep step, and shows how it goes."""
 
-    def __init__(self, app: App, draw_region: Callable[[frozenset[str]], None]) -> None:
+    def __init__(self, app: App) -> None:
         super().__init__(app)
-        self.tools = {}
-        for tool, tip in _TIPS.items():
-            self.tools[tool] = self.button(tool, tip, partial(app.pen.choose, tool))
-            self.tools[tool].setCheckable(True)
-        self.row(*self.tools.values())
-        self.hint = plain_label()
-        self.hint.setMinimumHeight(2 * self.fontMetrics().lineSpacing() + 8)  # Moves no button.
-        self.column.addWidget(self.hint)
-
-        self.complete = self.button(
-            "Fully labelled region",
-            "Drag a box in which every nucleus of the chosen class has a label.\n"
-            "It says nothing of other classes, or of nuclei outside it.",
-            lambda: draw_region(app.labelling.begin_fully_labelled_region()),
-        )
+        self.column.addWidget(small_print(_ABOUT))
         self.minutes = QDoubleSpinBox()
         self.minutes.setRange(0.1, MOST_MINUTES)
         self.minutes.setDecimals(1)
@@ -64,23 +35,14 @@ class DeepPage(Panel):
             "Train the whole network on all your labels, to find what it misses.",
             lambda: app.learning.learn_deeply(self.minutes.value()),
         )
-        self.start.setStyleSheet("font-weight: bold")
-        self.row(self.complete, self.minutes, self.start, stretch=2)
+        self.row(self.minutes, self.start)
         self.plot = LossPlot(app.learning.losses)
         self.column.addWidget(self.plot, 1)
 
-        for signal in (app.pen.tool_changed, app.opened.jobs.task.changed):
-            signal.connect(self._refresh)
+        app.opened.jobs.task.changed.connect(self._refresh)
         self._refresh()
 
-    def hideEvent(self, event: QHideEvent) -> None:
-        if self.app.pen.tool != Tool.CLICK:
-            self.app.pen.choose(Tool.CLICK)
-
     def _refresh(self) -> None:
-        for tool, button in self.tools.items():
-            button.setChecked(tool == self.app.pen.tool)
-        self.hint.setText(_TIPS[self.app.pen.tool])
         self.start.setEnabled(not self.app.opened.jobs.task.busy)
         self.plot.update()
 
@@ -101,7 +63,7 @@ class LossPlot(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.fillRect(frame, QColor(128, 128, 128, 40))
         if len(losses) < 2:
-            painter.drawText(frame, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, _ABOUT)
+            painter.drawText(frame, Qt.AlignmentFlag.AlignCenter, "Its loss will show here.")
         else:
             groups = np.array_split(losses, max(min(len(losses) // 5, _PLOTTED_POINTS), 2))
             done, loss = np.transpose([group.mean(0) for group in groups])

@@ -12,26 +12,31 @@ class ExportTab(Panel):
 
     def __init__(self, app: App) -> None:
         super().__init__(app)
-        self.model = self.button(
-            "Model…",
-            "One file that a colleague can use and extend. It holds no images.",
-            lambda: dialogs.new_name(self, "Save the model", "model.ending", app.exporting.model),
+        self.this_image = self.choice(
+            "This image's nuclei…",
+            "A table, GeoJSON for QuPath and, for a tile, a mask",
+            partial(self._nuclei, False),
         )
-        self.labels = self.button(
-            "Labels…",
-            "Your labels as GeoJSON, for QuPath or another project, with the model beside them.",
-            lambda: dialogs.folder(self, "A folder for the labels", app.exporting.labels),
+        self.all_images = self.choice(
+            "All images' nuclei…",
+            "The same for each image. Regions limit what is saved.",
+            partial(self._nuclei, True),
         )
-        self.report = self.button(
+        self.report = self.choice(
             "Report…",
-            "A web page of methods, checks, results by case and what changed.",
+            "A web page of methods, checks, results by case and changes",
             lambda: ask_for_report(self),
         )
-        tip = "A table, GeoJSON for QuPath and, for tiles, a mask. Regions limit what is saved."
-        self.this_image = self.button("Nuclei of this image…", tip, partial(self._nuclei, False))
-        self.all_images = self.button("Nuclei of all images…", tip, partial(self._nuclei, True))
-        self.row(self.model, self.labels, self.report)
-        self.row(self.this_image, self.all_images)
+        self.model = self.choice(
+            "Model…",
+            "One file for a colleague to use and extend. It holds no images.",
+            lambda: dialogs.new_name(self, "Save the model", "model.ending", app.exporting.model),
+        )
+        self.labels = self.choice(
+            "Labels…",
+            "Yours, for QuPath or another project, with the model",
+            lambda: dialogs.folder(self, "A folder for the labels", app.exporting.labels),
+        )
         self.column.addStretch()
 
     def _nuclei(self, every_image: bool) -> None:

@@ -1,4 +1,4 @@
-"""The first step of the panel: which image, and at what scale."""
+"""Which image, and at what scale."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +17,7 @@ from napari_ending.plugin.state.app import App
 from napari_ending.plugin.widgets import dialogs
 from napari_ending.plugin.widgets.image_chooser import ImageChooser
 from napari_ending.plugin.widgets.layer_menu import offer_layers, offer_nuclei
-from napari_ending.plugin.widgets.parts import Panel, heading, plain_label
+from napari_ending.plugin.widgets.parts import Panel, heading, small_print
 from napari_ending.plugin.widgets.quality import QualityPanel
 
 _IMAGES = dialogs.patterns("Images", IMAGE_SUFFIXES)
@@ -32,18 +32,19 @@ class ImagesPanel(Panel):
         image_list = app.image_list
         self.open = self.menu_button("Open ▾", "Add images, or labels for them.", self._fill_open)
         self.choice = ImageChooser(app)
-        self.row(heading("1 Image"), self.choice, self.open, stretch=1)
+        self.row(heading("Image"), self.choice, self.open, stretch=1)
 
-        self.scale = plain_label()
+        self.scale, self.quality, facts = small_print(), QualityPanel(app), Panel(app)
+        facts.column.setSpacing(0)
+        facts.column.addWidget(self.scale)
+        facts.column.addWidget(self.quality)
         self.tools = self.menu_button(
             "Tools ▾", "Pixel size, regions and whole slides.", self._fill_tools
         )
         self.relink = self.button(
             "Relink…", "Choose the file that this image is now.", self._relink
         )
-        self._about = self.row(self.scale, self.relink, self.tools, stretch=0)
-        self.quality = QualityPanel(app)
-        self.column.addWidget(self.quality)
+        self._about = self.row(facts, self.relink, self.tools, stretch=0)
 
         self.mpp = widgets.FloatSpinBox(value=0, min=0, max=PLAUSIBLE_MPP[1], step=0.0001)
         self.mpp.native.setSpecialValueText(" ")  # Blank, since any figure would be a guess.

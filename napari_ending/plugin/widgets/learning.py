@@ -1,40 +1,31 @@
-"""Step 3 of the panel: Learn, the verdict on a step, and the progress of any slow work."""
+"""Learn, and the progress of any slow work."""
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QProgressBar, QSizePolicy
+from qtpy.QtWidgets import QCheckBox, QProgressBar, QSizePolicy
 from superqt import QElidingLabel
 
-from napari_ending.core.project.versions import Status
 from napari_ending.plugin.state.app import App
-from napari_ending.plugin.widgets.parts import Panel, heading, plain_tip
+from napari_ending.plugin.widgets.parts import Panel, plain_tip
 
 
 class LearningPanel(Panel):
-    """The Learn, Live, Deep, Keep and Discard buttons, above the progress bar."""
+    """The Learn and Live buttons, above the model's name or the progress bar."""
 
     def __init__(self, app: App) -> None:
         super().__init__(app)
-        opened, history = app.opened, app.history
-        self.learn = self.button(
+        opened = app.opened
+        self.learn = self.primary_button(
             "Learn", "Teach the model all your labels (L).", app.learning.learn
         )
-        self.learn.setStyleSheet("font-weight: bold")
-        self.live = self.button(
-            "Live",
-            "Learn after every label. Each step replaces the last in History, until you keep one.",
-            lambda: app.live.switch(not app.live.is_on),
+        self.learn.setMinimumHeight(28)
+        self.live = QCheckBox("Live")
+        self.live.setToolTip(
+            "Learn after every label. Each step replaces the last in History, until you keep one."
         )
-        self.live.setCheckable(True)
+        self.live.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.live.clicked.connect(self.guarded(lambda: app.live.switch(not app.live.is_on)))
         app.live.toggled.connect(lambda: self.live.setChecked(app.live.is_on))
-        self.deep = self.button("Deep…", "Correct outlines, or train the whole network.")
-        self.deep.setCheckable(True)
-        self.keep = self.button("Keep", "Accept the last step.", history.keep)
-        self.discard = self.button(
-            "Discard", "Go back to the model before the last step. Labels stay.", history.discard
-        )
-        buttons = (self.learn, self.live, self.deep, self.keep, self.discard)
-        row = self.row(heading("3 Teach"), *buttons, stretch=1)
-        row.setStyleSheet("QPushButton { padding-left: 3px; padding-right: 3px }")
+        self.row(self.learn, self.live, stretch=0)
 
         self.status = QElidingLabel()
         self.status.setTextFormat(Qt.TextFormat.PlainText)
@@ -50,7 +41,7 @@ class LearningPanel(Panel):
         for lane in self._lanes:
             lane.changed.connect(self._show_progress)
         opened.jobs.device_changed.connect(self._show_progress)
-        for signal in (opened.classes_changed, opened.labels_changed, history.kept):
+        for signal in (opened.classes_changed, opened.labels_changed):
             signal.connect(self._refresh)
         self._refresh()
 
@@ -63,8 +54,6 @@ class LearningPanel(Panel):
         version = project.versions.current
         self._can_learn = project.has_unlearnt_labels
         self._version = f"{version.name} ({project.model.id})"
-        self.keep.setEnabled(version.status == Status.UNREVIEWED)
-        self.discard.setEnabled(version.parent is not None)
         self._show_progress()
 
     def _show_progress(self) -> None:

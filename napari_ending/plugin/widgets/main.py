@@ -1,4 +1,4 @@
-"""The plugin's widget. It reads from top to bottom in the order of the work."""
+"""The plugin's widget: the image, the classes and Learn, above a tab for each stage of the work."""
 
 import logging
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from napari import Viewer
 from napari.qt import get_qapp
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget
+from qtpy.QtWidgets import QScrollArea
 
 from napari_ending.plugin.canvas.canvas import Canvas
 from napari_ending.plugin.canvas.density_layer import DensityLayer
@@ -20,7 +20,9 @@ from napari_ending.plugin.widgets.asking import AskTab
 from napari_ending.plugin.widgets.banner import Banner
 from napari_ending.plugin.widgets.changes import ChangesTab
 from napari_ending.plugin.widgets.classes import ClassesPanel
-from napari_ending.plugin.widgets.deep import DeepPage
+from napari_ending.plugin.widgets.decision import Decision
+from napari_ending.plugin.widgets.deep import DeepTab
+from napari_ending.plugin.widgets.drawing import DrawTab
 from napari_ending.plugin.widgets.exporting import ExportTab
 from napari_ending.plugin.widgets.gallery import GalleryDock
 from napari_ending.plugin.widgets.history import HistoryTab
@@ -31,6 +33,7 @@ from napari_ending.plugin.widgets.parts import Panel, main_window
 from napari_ending.plugin.widgets.project_bar import ProjectBar
 from napari_ending.plugin.widgets.results import ResultsTab
 from napari_ending.plugin.widgets.scores import ScoresTab
+from napari_ending.plugin.widgets.stages import Stages
 from napari_ending.plugin.widgets.subtype_offer import SubtypeOfferPanel
 
 _left_open: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
@@ -61,8 +64,8 @@ class EndingWidget(QScrollArea):
     def build(self) -> Iterator[bool]:
         """Fill the panel. Qt is slow to style widgets, so this pauses after each part."""
         app = self.app
-        yield from self._add_steps()
-        yield from self._add_tabs()
+        yield from self._add_upper_part()
+        yield from self._add_stages()
         self.body.column.addWidget(self.banner.notice)  # Last, so that it moves no button.
         bind_keys(self.body)
         self.gallery = GalleryDock(app, self._viewer.window)
@@ -85,61 +88,48 @@ class EndingWidget(QScrollArea):
                 _left_open[self._viewer.window] = self.app.opened.project.folder
             self._release.run()
 
-    def _add_steps(self) -> Iterator[bool]:
+    def _add_upper_part(self) -> Iterator[bool]:
         app = self.app
         self.project = ProjectBar(app)
         self.images = ImagesPanel(app, self.canvas.regions.start_drawing, self.canvas.image_view)
         yield True
         self.classes, self.learning = ClassesPanel(app), LearningPanel(app)
         self.subtype_offer = SubtypeOfferPanel(app)  # Below Learn, which must not move.
-        steps = self.images, self.classes, self.learning, self.subtype_offer
-        for panel in (self.project, self.banner, *steps):
+        parts = self.images, self.classes, self.learning, self.subtype_offer
+        for panel in (self.project, self.banner, *parts):
             yield True
+            if panel in (self.images, self.classes):
+                self.body.column.addSpacing(6)
             self.body.column.addWidget(panel)
             panel.ensurePolished()
 
-    def _add_tabs(self) -> Iterator[bool]:
+    def _add_stages(self) -> Iterator[bool]:
         app, draw_region = self.app, self.canvas.regions.start_drawing
-        self.tabs, self.deep = _Tabs(), DeepPage(app, draw_region)
-        self.tabs.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.tabs.setStyleSheet("QTabBar::tab { padding: 3px 4px; min-width: 0 }")
-        for page in (self.tabs, self.deep):
-            self.body.column.addWidget(page, 1)
-            page.setMinimumHeight(170)
-            page.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.deep.hide()
-        self.learning.deep.toggled.connect(self.tabs.setHidden)
-        self.learning.deep.toggled.connect(self.deep.setVisible)
+        self.stages = Stages()
+        self.body.column.addWidget(self.stages, 1)
+        self.ask, self.draw, self.deep = AskTab(app), DrawTab(app, draw_region), DeepTab(app)
         yield True
-        self.ask, self.changes, self.scores = AskTab(app), ChangesTab(app), ScoresTab(app)
-        self.history, self.export = HistoryTab(app), ExportTab(app)
+        self.changes, self.scores, self.history = ChangesTab(app), ScoresTab(app), HistoryTab(app)
         yield True
-        self.results = ResultsTab(app, draw_region)
-        for name, tab in {
-            "Ask": self.ask,
-            "Changes": self.changes,
-            "Scores": self.scores,
-            "Results": self.results,
-            "History": self.history,
-            "Export": self.export,
-        }.items():
+        self.results, self.export = ResultsTab(app, draw_region), ExportTab(app)
+        self.decision = Decision(app)
+        for stage, page, title in (
+            ("Teach", self.ask, "Ask"),
+            ("Teach", self.draw, "Draw"),
+            ("Teach", self.deep, "Deep step"),
+            ("Review", self.changes, "Changes"),
+            ("Review", self.scores, "Scores"),
+            ("Review", self.history, "History"),
+            ("Count", self.results, ""),
+            ("Export", self.export, ""),
+        ):
             yield True
-            tab.column.setContentsMargins(2, 4, 2, 2)
-            self.tabs.addTab(tab, name)
-            tab.ensurePolished()
+            self.stages.add_page(stage, page, title)
+        self.stages.add_corner("Review", self.decision)
 
     def _show_changes(self) -> None:
-        self.learning.deep.setChecked(False)
-        if self.tabs.currentWidget() not in (self.scores, self.results):
-            self.tabs.setCurrentWidget(self.changes)
-
-
-class _Tabs(QTabWidget):
-    """Tabs that take whatever height is left."""
-
-    def hasHeightForWidth(self) -> bool:
-        """Or the panel would scroll to give the tallest tab all the room that it would like."""
-        return False
+        if not (self.scores.isVisible() or self.results.isVisible()):
+            self.stages.open(self.changes)
 
 
 class _Release:

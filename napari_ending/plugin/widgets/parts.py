@@ -18,6 +18,11 @@ from qtpy.QtWidgets import (
 
 from napari_ending.plugin.state.app import App
 
+ACCENT = "#1f6fd0"
+SMALL_PRINT = "font-size: 8pt"
+_PRIMARY = f"QPushButton:enabled {{ background: {ACCENT}; color: white; font-weight: bold }}"
+_LONGEST_CHOICE = "Fully labelled region"
+
 
 class Panel(QWidget):
     """A column of rows, whose actions report their failures in plain words."""
@@ -45,6 +50,19 @@ class Panel(QWidget):
         button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         if action:
             button.clicked.connect(self.guarded(action))
+        return button
+
+    def primary_button(self, text: str, tip: str, action: Callable[[], Any]) -> QPushButton:
+        """It stands out while it can be pressed."""
+        button = self.button(text, tip, action)
+        button.setStyleSheet(_PRIMARY)
+        return button
+
+    def choice(self, text: str, about: str, action: Callable[[], Any]) -> QPushButton:
+        """Adds a row: a button, and beside it what the button does."""
+        button = self.button(text, "", action)
+        button.setMinimumWidth(button.fontMetrics().horizontalAdvance(_LONGEST_CHOICE) + 24)
+        self.row(button, small_print(about), stretch=1)
         return button
 
     def menu_button(self, text: str, tip: str, fill: Callable[[QMenu], None]) -> QPushButton:
@@ -92,9 +110,16 @@ def plain_tip(text: str) -> str:
     return f"<p>{html.escape(text)}</p>"
 
 
+def small_print(text: str = "") -> QLabel:
+    label = plain_label(text)
+    label.setStyleSheet(SMALL_PRINT)
+    return label
+
+
 def heading(text: str) -> QLabel:
     label = QLabel(text)
     label.setStyleSheet("font-weight: bold")
+    label.setMinimumWidth(label.fontMetrics().horizontalAdvance("Classes__"))
     return label
 
 

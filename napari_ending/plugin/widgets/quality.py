@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QCheckBox
 
 from napari_ending.core.images.verdict import Grade
 from napari_ending.plugin.state.app import App
-from napari_ending.plugin.widgets.parts import Panel, plain_label
+from napari_ending.plugin.widgets.parts import SMALL_PRINT, Panel, plain_label
 
 _MARKS = {Grade.FINE: "", Grade.DOUBTFUL: "#d08700", Grade.UNUSABLE: "#e5484d"}
 
@@ -18,7 +18,7 @@ class QualityPanel(Panel):
         self.verdict = plain_label()
         self.verdict.setToolTip("Focus, stain and pixel size, judged on the tissue read so far.")
         self.insist = QCheckBox("Count it anyway")
-        self.insist.setToolTip("In Results and in exports, with its blur, ink and dust left in.")
+        self.insist.setToolTip("Under Count and in exports, with its blur, ink and dust left in.")
         self.insist.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.insist.clicked.connect(self.guarded(self._insist))
         self.column.addWidget(self.verdict)
@@ -35,6 +35,7 @@ class QualityPanel(Panel):
         if verdict:
             mark = _MARKS[verdict.grade]
             self.verdict.setText(f"Image quality is {verdict}.")
-            self.verdict.setStyleSheet(mark and f"border-left: 4px solid {mark}; padding-left: 4px")
+            warning = f"border-left: 4px solid {mark}; padding-left: 4px"
+            self.verdict.setStyleSheet(warning if mark else SMALL_PRINT)
             self.insist.setVisible(is_insisted or verdict.is_unusable)
             self.insist.setChecked(is_insisted)

@@ -1,4 +1,4 @@
-"""The Results tab: the open image's counts, and the way to those of the whole project."""
+"""The Count tab: the open image's counts, and the way to those of the whole project."""
 
 from collections.abc import Callable
 from functools import partial
