@@ -200,7 +200,7 @@ def test_bfloat16_finds_the_nuclei_that_float32_does(model, nest, monkeypatch):
 def test_prediction_and_quick_steps_load_neither_timm_nor_torchvision():
     script = (
         "import sys, napari_ending as e, napari_ending.plugin.state.app; e.learn, e.load_model();"
-        "sys.exit(bool({'timm', 'torchvision', 'torch._dynamo'} & set(sys.modules)))"
+        "sys.exit(bool({'timm', 'torchvision', 'torch._dynamo', 'sympy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from napari_ending.core.images.level import Pixels
+from napari_ending.core.runtime.blank_weights import BlankWeights
 
 MPP = 0.5
 """The pixel size that it reads, as do the other tests of quality."""
@@ -101,7 +102,7 @@ def _withdraw_unconfirmed_halves(chances: Tensor, crops: Pixels) -> None:
 
 @cache
 def _trained() -> Gauge:
-    with torch.device("meta"):  # So that no random number is drawn in a seeded run.
+    with BlankWeights():
         gauge = Gauge()
-    gauge.load_state_dict(safetensors.torch.load_file(WEIGHTS), assign=True)
+    gauge.load_state_dict(safetensors.torch.load_file(WEIGHTS))
     return gauge.eval()
