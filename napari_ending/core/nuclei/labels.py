@@ -54,7 +54,8 @@ def by_people(labels: Sequence[Label]) -> list[Label]:
 
 
 def points_of(labels: Sequence[Label]) -> NDArray[np.float64]:
-    return np.array([(label.x, label.y) for label in labels], float).reshape(-1, 2)
+    # From a generator, so that other threads get their turn meanwhile.
+    return np.fromiter((v for label in labels for v in label[:2]), float).reshape(-1, 2)
 
 
 def positions(slide: Slide, labels: Sequence[Label]) -> NDArray[np.float64]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,10 @@ class ImageEntry:
     @classmethod
     def of_file(cls, path: Path) -> ImageEntry:
         return cls(path.name, image_digest(path), path.absolute())
+
+
+_path = lru_cache(maxsize=100_000)(Path)
+"""A path keeps its parts and its hash, which are slow to work out."""
 
 
 class ImageTable:
@@ -172,4 +177,4 @@ class ImageTable:
         # The window lists the images often, so the disk is asked only if the project has moved.
         if near and near != path and Path(near).exists():
             return Path(near)
-        return Path(path) if path else None
+        return _path(path) if path else None

@@ -1,24 +1,23 @@
 """The project's labels. A deleted one keeps its row, so that a step can drop it from the memory."""
 
+import json
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
-
-import shapely
 
 from napari_ending.core.nuclei.class_tree import is_kind_of
 from napari_ending.core.nuclei.classes import class_key
 from napari_ending.core.nuclei.labels import Label, Source
 from napari_ending.core.nuclei.regions import FULLY_LABELLED
 from napari_ending.core.project.database import Database, new_id
+from napari_ending.core.project.label_reader import LabelReader
 from napari_ending.core.runtime.digests import digest_of
 
 NO_LABELS = ""
 
 _REJECTED, _TAKEN_BACK = 1, 2
-_COLUMNS = "image, x, y, class, source, id, outline, file"
-_ROWS_AT_A_TIME, _WRITES_AT_A_TIME = 2000, 500
+_WRITES_AT_A_TIME = 500
 
 
 class Edit(NamedTuple):
@@ -46,6 +45,7 @@ class LabelTable:
 
     def __init__(self, database: Database, class_names: Callable[[], dict[int, str]]) -> None:
         self._database, self._class_names = database, class_names
+        self._reader = LabelReader(database, {})
 
     def on(self, image: int) -> list[Label]:
         """Weakest first: imported labels, then those made here, each from oldest to newest."""
@@ -53,16 +53,15 @@ class LabelTable:
 
     def within(self, image: int, bounds: Sequence[float], limit: int = -1) -> list[Label]:
         """`bounds` is left, top, right and bottom. Over `limit`, imported labels are sampled."""
-        rows = self._database.rows(
-            f"SELECT {_COLUMNS} FROM labels WHERE serial IN (SELECT serial FROM labels "
-            "WHERE deleted = 0 AND image = (SELECT id FROM images WHERE id = ? AND NOT removed) "
-            "AND x >= ? AND y >= ? AND x <= ? AND y <= ? "
-            f"ORDER BY source < {Source.CLICK:d}, id LIMIT ?) ORDER BY serial",
+        order = f"ORDER BY source < {Source.CLICK:d}, id" if limit >= 0 else ""
+        ids = self._ids(
+            "deleted = 0 AND image = (SELECT id FROM images WHERE id = ? AND NOT removed) "
+            f"AND x >= ? AND y >= ? AND x <= ? AND y <= ? {order} LIMIT ?",
             image,
             *bounds,
             limit,
         )
-        return _unpack(rows, self._class_names())[image]
+        return self._present_reader().by_image(ids)[image]
 
     def by_image(self) -> Callable[[], dict[int, list[Label]]]:
         """The labels as they are now. Reading many is slow, so another thread may do it later.
@@ -70,13 +69,11 @@ class LabelTable:
         That works since rows are only ever appended, and only their `deleted` changes.
         """
         last = self._database.value("SELECT MAX(serial) FROM labels") or 0
-        deleted, names = self.deleted_ids(), self._class_names()
-        query = f"SELECT {_COLUMNS} FROM labels WHERE serial > ? AND serial <= ? ORDER BY serial"
+        deleted, reader = self.deleted_ids(), self._present_reader()
 
         def read() -> dict[int, list[Label]]:
-            gone, starts = set(deleted), range(0, last, _ROWS_AT_A_TIME)
-            parts = (self._database.rows(query, n, min(n + _ROWS_AT_A_TIME, last)) for n in starts)
-            return _unpack([row for part in parts for row in part if row[5] not in gone], names)
+            gone = set(deleted)
+            return reader.by_image([n for n in self._ids("serial <= ?", last) if n not in gone])
 
         return read
 
@@ -119,11 +116,8 @@ class LabelTable:
         return {(x, y, class_key(name)) for x, y, name in rows}
 
     def deleted_ids(self) -> list[int]:
-        rows = self._database.rows(
-            "SELECT id FROM labels WHERE deleted > 0 UNION ALL SELECT id FROM labels "
-            "WHERE deleted = 0 AND image IN (SELECT id FROM images WHERE removed)"
-        )
-        return [number for (number,) in rows]
+        of_removed = "deleted = 0 AND image IN (SELECT id FROM images WHERE removed)"
+        return self._ids("deleted > 0") + self._ids(of_removed)
 
     def tally(self) -> Counter[str]:
         names, tally = self._class_names(), Counter[str]()
@@ -175,12 +169,12 @@ class LabelTable:
         images = {row[0]: row[1:] for row in rows}
         return [(images[i], c, *rest) for i, c, *rest in groups if i in images and c in classes]
 
+    def _ids(self, condition: str, *values: float) -> list[int]:
+        """As one row, since sqlite3 gives up the GIL for each, and is slow to get it back."""
+        query = f"SELECT json_group_array(id) FROM (SELECT id FROM labels WHERE {condition})"
+        return json.loads(self._database.value(query, *values))
 
-def _unpack(rows: list[Any], names: dict[int, str]) -> dict[int, list[Label]]:
-    labels, sources = defaultdict(list), {source.value: source for source in Source}
-    rows.sort(key=lambda row: min(row[4], Source.CLICK.value))
-    shapes = shapely.from_wkb([row[6] for row in rows])
-    for (image, x, y, number, source, label_id, _, file), shape in zip(rows, shapes, strict=True):
-        if number in names:
-            labels[image].append(Label(x, y, names[number], sources[source], label_id, shape, file))
-    return labels
+    def _present_reader(self) -> LabelReader:
+        if (names := self._class_names()) != self._reader.names:
+            self._reader = LabelReader(self._database, names)
+        return self._reader
