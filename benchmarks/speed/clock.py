@@ -78,7 +78,7 @@ def until(is_done, action, shown=None):
 
 
 def in_plugin(widget, action, shown=None):
-    return until(lambda: widget.app.opened.jobs.idle and widget.canvas.idle, action, shown)
+    return until(lambda: widget.idle, action, shown)
 
 
 def open_viewer():

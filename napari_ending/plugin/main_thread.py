@@ -4,12 +4,13 @@ import gc
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from qtpy import QtCore
 
 _TURN_S = 0.02
+_REPAINT_MS = 5
 
 
 class Mailbox(QtCore.QObject):
@@ -37,6 +38,46 @@ class Mailbox(QtCore.QObject):
         finally:
             if self._waiting:
                 self._timer.start()
+
+
+class Steps:
+    """Runs a generator on the GUI thread, and lets the window repaint wherever it yields."""
+
+    def __init__(self, done: Callable[[], None] = lambda: None) -> None:
+        self._steps: Iterator[bool] | None = None
+        self._done = done
+        self._timer = QtCore.QTimer(singleShot=True, interval=_REPAINT_MS)
+        self._timer.timeout.connect(self._advance)
+        # Qt repaints in the next turn, and a timer that was due would fire in that same turn.
+        self._next_turn = QtCore.QTimer(singleShot=True, interval=_REPAINT_MS)
+        self._next_turn.timeout.connect(self._timer.start)
+
+    @property
+    def busy(self) -> bool:
+        return self._steps is not None
+
+    def start(self, steps: Iterator[bool]) -> None:
+        """The first step is taken at once. What is left of earlier ones is dropped."""
+        self.stop()
+        self._steps = steps
+        self._advance()
+
+    def stop(self) -> None:
+        self._next_turn.stop()
+        self._timer.stop()
+        self._steps = None
+
+    def _advance(self) -> None:
+        has_more = False
+        try:
+            has_more = self._steps is not None and next(self._steps, False)
+        finally:
+            if not has_more:
+                self.stop()
+        if has_more:
+            self._next_turn.start()
+        else:
+            self._done()
 
 
 def favour_the_window() -> Callable[[], None]:

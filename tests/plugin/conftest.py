@@ -40,7 +40,7 @@ class User:
     def settle(self):
         def idle():
             QApplication.processEvents()
-            return self.app.opened.jobs.idle and self.widget.canvas.idle
+            return self.widget.idle
 
         self._qtbot.waitUntil(idle, timeout=90_000)
 

@@ -31,11 +31,11 @@ def test_from_a_case_sheet_through_a_check_to_a_figure(teacher, tile, nest, tmp_
     user.press(page.cases.set_case)
     user.press(page.count)
     together, smith, jones = app.results.table.rows
-    assert page.table.item(1, 0).text() == "<i>Smith" and jones.case.name == "Jones"
+    assert page.table.rows[1][0] == "<i>Smith" and jones.case.name == "Jones"
     assert together.total == smith.total + jones.total > 20
 
     page.tabs.setCurrentWidget(page.table)
-    page.table.setCurrentCell(1, 0)
+    page.table.selectRow(1)
     QTest.keyClick(page.table, Qt.Key.Key_Return)
     user.settle()
     assert len(app.gallery.questions) == smith.total and not page.isVisible()
@@ -84,10 +84,12 @@ def test_from_a_case_sheet_through_a_check_to_a_figure(teacher, tile, nest, tmp_
     user.settle()
     lymphocyte = app.scoring.assessment.scores.classes[2]
     assert lymphocyte.before.source == lymphocyte.after.source == "blind check"
-    app.checking.actions("lymphocyte")[-1].run()
+    app.checking.actions("lymphocyte", user.project.cohort)[-1].run()
     user.settle()
     assert user.project.labels.tally()["stromal"] >= 100
-    assert [action.title for action in app.checking.actions("lymphocyte")] == ["Check this class"]
+    assert [action.title for action in app.checking.actions("lymphocyte", user.project.cohort)] == [
+        "Check this class"
+    ]
     assert "checks" in json.loads((tmp_path / "out/report.json").read_text())
 
 
@@ -113,7 +115,7 @@ def test_regions_and_the_density_map(user, patch, tmp_path, monkeypatch):
     monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: ("fold", True))
     user.menu(tab.edit, "Rename")
     inside = user.app.image_counts.tallies[1]
-    assert (inside.region, tab.table.item(0, 1).text()) == (
+    assert (inside.region, tab.table.rows[0][1]) == (
         "fold",
         str(inside.counts["epithelial"]),
     )

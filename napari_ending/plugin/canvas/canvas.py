@@ -20,6 +20,7 @@ from napari_ending.plugin.canvas.painting import HEAT_SCALE, OUTLINES_UP_TO_UM, 
 from napari_ending.plugin.canvas.region_layer import RegionLayer
 from napari_ending.plugin.canvas.second_view import SecondView
 from napari_ending.plugin.file_io import EXPORT_KEY
+from napari_ending.plugin.main_thread import Steps
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.state.comparing import Mode
 
@@ -46,11 +47,11 @@ class Canvas:
         self.adoption = Adoption(viewer, app)
         self.corners = Corners(app, self.image_view)
         self._mouse = Mouse(
-            app, self.image_view, self.marks, self.corners, lambda: self._steps is not None
+            app, self.image_view, self.marks, self.corners, lambda: self._steps.busy
         )
         self.second: SecondView | None = None
         self._pictures = [*self.overlays.layers, self.marks.layer]
-        self._steps: Iterator[bool] | None = None
+        self._steps = Steps(self._draw)
         self._spot: tuple[float, float] | None = None
         """Where to look once the steps have put the image in place."""
         self._placement: list[Any] = []
@@ -82,16 +83,18 @@ class Canvas:
 
     @property
     def idle(self) -> bool:
-        return not any(timer.isActive() for timer in self._timers)
+        return not (self._steps.busy or any(timer.isActive() for timer in self._timers))
 
     @property
     def _is_set(self) -> bool:
         """Whether the layers are all in place for the browser's image, and it has a scale."""
         ready = self._app.image_list.ready
-        return self._steps is None and ready is not None and ready[1].slide is self.image_view.slide
+        is_shown = ready is not None and ready[1].slide is self.image_view.slide
+        return is_shown and not self._steps.busy
 
     def detach(self) -> None:
         """Stop listening. Safe even once the window is gone."""
+        self._steps.stop()
         for timer in self._timers:
             timer.stop()
         self.adoption.close()
@@ -121,13 +124,13 @@ class Canvas:
         self._redraw()
 
     def _show_image(self) -> None:
-        self.regions.clear()
+        self.regions.blank()
         for picture in self._pictures:
             picture.blank()
         if entry := self._app.image_list.entry:
             self._app.previews.want([entry])
-        self._steps, self._spot = self._change_layers(), None
-        self._draw()
+        self._spot = None
+        self._steps.start(self._change_layers())
 
     def _change_layers(self) -> Iterator[bool]:
         """napari takes a tenth of a second to add or remove a layer, so each has its own turn."""
@@ -143,6 +146,8 @@ class Canvas:
                 if picture.is_present:
                     yield True
                     picture.clear()
+            if self.regions.is_present:
+                yield True
             self.clear()
         if not image_view.can_refill(slide, borrowed):
             yield True
@@ -156,9 +161,11 @@ class Canvas:
                 if not picture.is_present:
                     yield True
                     picture.restore()
-            if image_list.regions:
+            if bool(image_list.regions) != self.regions.is_present:
                 yield True
             self.regions.show(image_list.regions)
+            if not image_list.regions:
+                self.regions.clear()
             self._viewer.layers.selection.active = image_view.image
             yield True
 
@@ -233,10 +240,8 @@ class Canvas:
             self._timer.start(_FLOOD_MS if flood else 0)
 
     def _draw(self) -> None:
-        if self._steps and next(self._steps, False):
-            self._timer.start(0)
+        if self._steps.busy:
             return
-        self._steps = None
         frame = self.image_view.frame()
         if frame is None:
             self.marks.frame = None

@@ -1,5 +1,6 @@
 """The density map on the canvas, with its legend and its densest square millimetre."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from napari.layers import Image
 
 from napari_ending.core.counting.density import Density, Hotspot
 from napari_ending.plugin.canvas.image_view import ImageView
+from napari_ending.plugin.main_thread import Steps
 from napari_ending.plugin.state.density import DensityMap
 
 _SQUARE_PX = 150
@@ -18,20 +20,35 @@ class DensityLayer:
     def __init__(self, image_view: ImageView, state: DensityMap) -> None:
         self._image_view, self._state = image_view, state
         self._layers: list[Image] = []
+        self._outdated: list[Image] = []
+        self.steps = Steps()
         state.changed.connect(self._refresh)
         state.hotspot_wanted.connect(self._go_to_hotspot)
 
     def clear(self) -> None:
-        while self._layers:
-            self._image_view.remove(self._layers.pop())
+        self.steps.stop()
+        for layer in (*self._outdated, *self._layers):
+            self._image_view.remove(layer)
+        self._outdated, self._layers = [], []
 
     def _refresh(self) -> None:
-        self.clear()
+        self._outdated, self._layers = [*self._outdated, *self._layers], []
+        for layer in self._outdated:
+            layer.visible = False
         if density := self._state.density:
-            self._layers.append(self._image_view.add(self._map(density)))
+            self._layers.append(self._map(density))
             if density.hotspot:
-                self._layers.append(self._image_view.add(self._square(density.hotspot)))
+                self._layers.append(self._square(density.hotspot))
             self._image_view.fit()
+        self.steps.start(self._change_layers())
+
+    def _change_layers(self) -> Iterator[bool]:
+        while self._outdated:
+            yield True
+            self._image_view.remove(self._outdated.pop())
+        for layer in self._layers:
+            yield True
+            self._image_view.add(layer)
 
     def _map(self, density: Density) -> Image:
         layer = Image(
@@ -55,9 +72,8 @@ class DensityLayer:
         return Image(frame, name="Densest mm²", rgb=True, **placement)
 
     def _placement(self, left: float, top: float, step: float) -> dict[str, Any]:
-        """For a layer with that corner, whose pixels are `step` of the image's."""
-        local = [[step, 0, top + step / 2], [0, step, left + step / 2], [0, 0, 1]]
-        return {"units": self._image_view.units, "affine": self._image_view.to_world @ local}
+        view = self._image_view
+        return {"units": view.units, "affine": view.placing(left, top, step)}
 
     def _go_to_hotspot(self) -> None:
         density, viewer = self._state.density, self._image_view.viewer

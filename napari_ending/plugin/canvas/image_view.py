@@ -3,6 +3,7 @@
 Layers are held by reference, never by name or position, so users may rename and reorder them.
 """
 
+from contextlib import nullcontext
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -113,8 +114,13 @@ class ImageView:
         return any(layer is other for other in self.viewer.layers)
 
     def add(self, layer: Any, bottom: bool = False) -> Any:
+        """The active layer stays so. The user may be drawing in it, and napari is slow to turn."""
+        layers, active = self.viewer.layers, self.viewer.layers.selection.active
         layer.metadata[OURS_KEY] = True
-        self.viewer.layers.insert(0 if bottom else len(self.viewer.layers), layer)
+        with nullcontext() if active is None else layers.selection.events.blocker_all():
+            layers.insert(0 if bottom else len(layers), layer)
+            if active is not None:
+                layers.selection.active = active
         return layer
 
     def remove(self, layer: Layer | None) -> None:
@@ -174,6 +180,10 @@ class ImageView:
         common = self.viewer.layers.units if self.holds(self.image) else None
         pairs = zip(self.units, (common or self.units)[-2:], strict=True)
         return np.diag([*((1 * own).m_as(unit) for own, unit in pairs), 1]) @ self.to_world
+
+    def placing(self, left: float, top: float, step: float) -> np.ndarray:
+        """The affine of a layer with that corner, whose pixels are `step` of the image's."""
+        return self.to_world @ [[step, 0, top + step / 2], [0, step, left + step / 2], [0, 0, 1]]
 
     @property
     def placement(self) -> list[Any]:

@@ -38,12 +38,9 @@ class LeftOutLayer:
             return
         picture, step = _PALETTE[tissue.left_out], tissue.cell_px
         if not view.holds(self._layer):
-            affine = view.to_world @ [[step, 0, step / 2], [0, step, step / 2], [0, 0, 1]]
-            selected = set(view.viewer.layers.selection)
+            affine = view.placing(0, 0, step)
             self._layer = view.add(
                 Image(picture, name=NAME, rgb=True, units=view.units, affine=affine)
             )
-            # It arrives unasked, perhaps while the user is drawing in another layer.
-            view.viewer.layers.selection = selected
         elif not np.array_equal(picture, self._layer.data):
             self._layer.data = picture

@@ -43,11 +43,13 @@ class PictureLayer:
             self._layer.data = _NOTHING
 
     def show(self, frame: Frame, picture: Pixels | None) -> None:
-        layer, step = self._layer, frame.step
+        layer = self._layer
         if picture is None:
             self.blank()
         elif layer is not None and self.is_present:
-            local = [[step, 0, frame.top + step / 2], [0, step, frame.left + step / 2], [0, 0, 1]]
-            layer.data, affine = picture, self._image_view.to_world @ local
+            layer.data, affine = (
+                picture,
+                self._image_view.placing(frame.left, frame.top, frame.step),
+            )
             if not np.array_equal(affine, layer.affine.affine_matrix):
                 layer.affine = affine

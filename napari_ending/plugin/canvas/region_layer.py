@@ -33,16 +33,31 @@ class RegionLayer:
         self._drawn: list[tuple[bytes, Region]] = []
         """Each shape's vertices and region, whose holes napari cannot hold."""
 
+    @property
+    def is_present(self) -> bool:
+        return self._image_view.holds(self.layer)
+
+    def blank(self) -> None:
+        """Empty the layer and end any drawing, which is quicker than removing it."""
+        self._shown = []
+        if self._image_view.holds(self.layer):
+            self._fill(self.layer)
+            self._finish_drawing()
+
     def clear(self) -> None:
         self._image_view.remove(self.layer)
         self._shown = []
 
     def show(self, regions: list[Region]) -> None:
-        if set(regions) != set(self._shown):
+        if set(regions) == set(self._shown):
+            return
+        self._shown = regions
+        if not regions:
             self.clear()
-            self._shown = regions
-            if regions:
-                self._add()
+        elif self._image_view.holds(self.layer):
+            self._fill(self.layer)
+        else:
+            self._add()
 
     def follow_image(self) -> None:
         if self._image_view.holds(self.layer):
@@ -60,33 +75,47 @@ class RegionLayer:
         layer.mode = "add_rectangle"
 
     def _add(self) -> Shapes:
+        layer = Shapes(
+            ndim=2,
+            name="Regions",
+            affine=self._image_view.to_world,
+            units=self._image_view.units,
+            face_color="transparent",
+            edge_color=_COUNTED,
+            edge_width=self._edge_px,
+            text={"anchor": "upper_left", "color": "black", "size": 9},
+        )
+        self._fill(layer)
+        layer.events.data.connect(self._edited)
+        self.layer = self._image_view.add(layer)
+        return layer
+
+    @property
+    def _edge_px(self) -> float:
         assert self._image_view.slide
+        return max(self._image_view.slide.size) / 400
+
+    def _fill(self, layer: Shapes) -> None:
         parts = [
             (region, part)
             for region in self._shown
             for part in shapely.get_parts(region.shape)
             if isinstance(part, shapely.Polygon)
         ]
-        layer = Shapes(
-            [shapely.get_coordinates(part.exterior)[:-1, ::-1] for _, part in parts],
-            ndim=2,
-            shape_type="polygon",
-            name="Regions",
-            affine=self._image_view.to_world,
-            units=self._image_view.units,
-            face_color="transparent",
-            edge_color=[_colour(r.is_fully_labelled, r.is_excluded) for r, _ in parts] or _COUNTED,
-            edge_width=max(self._image_view.slide.size) / 400,
-            text={"anchor": "upper_left", "color": "black", "size": 9},
-        )
+        with layer.events.data.blocker(self._edited):
+            layer.selected_data = set()
+            layer.data = []
+            layer.add_polygons(
+                [shapely.get_coordinates(part.exterior)[:-1, ::-1] for _, part in parts],
+                edge_color=[_colour(r.is_fully_labelled, r.is_excluded) for r, _ in parts] or None,
+                edge_width=self._edge_px,
+                face_color="transparent",
+            )
         self._drawn = [
             (data.tobytes(), replace(region, shape=part))
             for data, (region, part) in zip(layer.data, parts, strict=True)
         ]
         self._name_shapes(layer)
-        layer.events.data.connect(self._edited)
-        self.layer = self._image_view.add(layer)
-        return layer
 
     def _edited(self, event: Any) -> None:
         if self.layer is None or event.action not in ("added", "changed", "removed"):

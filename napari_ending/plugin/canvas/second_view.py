@@ -40,7 +40,7 @@ class SecondView:
         main = self._main
         assert main.slide
         data, options, _ = layer_data(main.slide)
-        centres = main.to_world @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
+        centres = main.placing(0, 0, 1)
         options |= {"scale": None, "affine": centres, "units": main.units}
         self.image_view.show(main.slide, self.image_view.add(Image(data, **options), bottom=True))
         common = main.viewer.layers.units

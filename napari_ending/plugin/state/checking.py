@@ -53,15 +53,12 @@ class Checking:
         gallery.finished.connect(self._finish)
         counting.stopped.connect(self.changed.emit)
 
-    def actions(self, name: str) -> list[Action]:
-        """The likeliest first."""
-        return self._actions(name, self._opened.project.cohort)
-
     def likeliest_actions(self, names: Sequence[str]) -> list[Action]:
         cohort = cache(self._opened.project.cohort)  # It reads every image's record.
-        return [self._actions(name, cohort)[0] for name in names]
+        return [self.actions(name, cohort)[0] for name in names]
 
-    def _actions(self, name: str, read_cohort: Callable[[], Cohort]) -> list[Action]:
+    def actions(self, name: str, read_cohort: Callable[[], Cohort]) -> list[Action]:
+        """The likeliest first."""
         project = self._opened.project
         check = project.checks.latest(name)
         anew = Action("Check this class", partial(self.start, name))

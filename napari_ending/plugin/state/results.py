@@ -41,6 +41,8 @@ class Results:
     """Keeps the table up to date while it is on screen."""
 
     changed = Signal()
+    drawn = Signal()
+    """The figure has followed the table."""
 
     def __init__(
         self,
@@ -54,7 +56,7 @@ class Results:
         self._name, self._is_wanted = "", False
         self.table: Table | None = None
         self.figure: bytes | None = None
-        """As PNG. It follows the table."""
+        """As PNG."""
         for signal in (opened.model_changed, opened.labels_changed, image_list.changed):
             signal.connect(self._renew)
         for signal in (cases.changed, checking.changed):
@@ -106,7 +108,7 @@ class Results:
 
     def _show_figure(self, figure: bytes) -> None:
         self.figure = figure
-        self.changed.emit()
+        self.drawn.emit()
 
 
 def _table(cohort: Cohort, name: str) -> Table:

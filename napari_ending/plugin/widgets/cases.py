@@ -1,7 +1,7 @@
 """The page where images are put into cases, and cases into groups."""
 
 from qtpy.QtGui import QShowEvent
-from qtpy.QtWidgets import QHeaderView, QLineEdit, QSpinBox, QTableWidget
+from qtpy.QtWidgets import QHeaderView, QLineEdit, QSpinBox
 
 from napari_ending.core.exchange.spreadsheet import TABLE_SUFFIXES
 from napari_ending.core.runtime.errors import EndingError
@@ -33,7 +33,7 @@ class CasesPage(Panel):
         self.row(self.sheet, self.by_prefix, self.letters, plain_label(), stretch=3)
 
         self.table = TextTable(["Image", "Case", "Group"])
-        self.table.setSelectionMode(QTableWidget.SelectionMode.ExtendedSelection)
+        self.table.setSelectionMode(TextTable.SelectionMode.ExtendedSelection)
         self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.column.addWidget(self.table, 1)
 

@@ -2,7 +2,9 @@
 
 from qtpy.QtWidgets import QMenu
 
+from napari_ending.core.project.cohort import Cohort
 from napari_ending.plugin.state.app import App
+from napari_ending.plugin.state.checking import Action
 from napari_ending.plugin.widgets.parts import Panel
 
 _TIP = (
@@ -19,10 +21,10 @@ class CheckButton(Panel):
         self.first = self.button("", _TIP, lambda: self._actions[0].run())
         self.others = self.menu_button("▾", "More about this check.", self._fill)
         self.row(self.first, self.others, stretch=0)
-        self.refresh()
+        self._actions: list[Action] = []
 
-    def refresh(self) -> None:
-        self._actions = self.app.checking.actions(self.app.results.name)
+    def refresh(self, cohort: Cohort) -> None:
+        self._actions = self.app.checking.actions(self.app.results.name, lambda: cohort)
         self.first.setText(self._actions[0].title)
         self.others.setVisible(len(self._actions) > 1)
 

@@ -67,6 +67,10 @@ class GalleryGrid(QListView):
         super().resizeEvent(event)
         self._fit_cells()
 
+    def selectionChanged(self, selected: QItemSelection, deselected: QItemSelection) -> None:
+        """Qt would work out where each of the rows is, in order to repaint only those."""
+        self.viewport().update()
+
     def viewportEvent(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and (row := self.indexAt(event.pos()).row()) >= 0:
             words = words_under(self._gallery.questions[row], self._gallery.is_blind)

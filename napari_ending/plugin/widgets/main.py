@@ -10,6 +10,7 @@ from napari.qt import get_qapp
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QScrollArea
 
+from napari_ending.core.project.project import Project
 from napari_ending.plugin.canvas.canvas import Canvas
 from napari_ending.plugin.canvas.density_layer import DensityLayer
 from napari_ending.plugin.canvas.left_out_layer import LeftOutLayer
@@ -74,8 +75,13 @@ class EndingWidget(QScrollArea):
         folder = _left_open.pop(self._viewer.window, None)
         if folder and folder.exists():  # An unnamed project without labels is cleared away.
             with app.opened.notices.reporting():
-                app.opened.open_project(folder)
+                app.opened.switch_to(Project(folder))
         self.canvas.adoption.adopt_present()
+
+    @property
+    def idle(self) -> bool:
+        """Whether all work is done, and on the canvas."""
+        return self.app.opened.jobs.idle and self.canvas.idle and not self.density.steps.busy
 
     def shut_down(self) -> None:
         if not self._release.done:

@@ -18,6 +18,8 @@ from napari_ending.plugin.widgets.parts import Panel, plain_label
 from napari_ending.plugin.widgets.results_window import ResultsWindow
 from napari_ending.plugin.widgets.text_table import TextTable
 
+_FIGURES = (1, 2, 3)
+
 
 class ResultsTab(Panel):
     """`draw_region` takes `excluded`."""
@@ -50,12 +52,10 @@ class ResultsTab(Panel):
         self.edit = self.menu_button("Region ▾", "Draw, name or exclude one.", self._fill_menu)
         self.row(self.place, self.edit, stretch=0)
 
-        self.table = TextTable(["Class", "Count", "% of all", "Per mm²"], (1, 2, 3))
+        self.table = TextTable(["Class", "Count", "% of all", "Per mm²"], _FIGURES)
         self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        header = self.table.horizontalHeader()
-        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.table.cellClicked.connect(self._choose_class)
+        self.table.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.table.clicked.connect(lambda index: self._choose_class(index.row()))
         self.column.addWidget(self.table, 1)
         self.note = plain_label()
         self.column.addWidget(self.note)
@@ -108,6 +108,8 @@ class ResultsTab(Panel):
             title = "   " * tree.depth[index] + tree.short_name(index)
             rows.append((title, f"{total:,}", percent, f"{total / area:,.0f}" if area else ""))
         self.table.fill(rows)
+        for column in _FIGURES:
+            self.table.fit_column(column)
         if self.app.results.name in self._names:
             self.table.selectRow(self._names.index(self.app.results.name))
 

@@ -99,10 +99,11 @@ class ResultsPage(Panel):
         self.tabs.addTab(self.cases, "Cases and groups")
         self.column.addWidget(self.tabs, 1)
         app.results.changed.connect(self._refresh)
+        app.results.drawn.connect(self._show_figure)
 
     def _show_nuclei(self) -> None:
         if table := self.app.results.table:
-            self.app.results.show_nuclei(table.rows[self.table.currentRow()])
+            self.app.results.show_nuclei(table.rows[self.table.currentIndex().row()])
 
     def _refresh(self) -> None:
         table = self.app.results.table
@@ -113,7 +114,7 @@ class ResultsPage(Panel):
         self.choice.setCurrentText(table.name)
         self.count.setText(f"Count {counted(table.uncounted, 'image')}")
         self.count.setVisible(table.uncounted > 0)
-        self.check.refresh()
+        self.check.refresh(table.cohort)
         is_corrected = any(row.corrected for row in table.rows)
         advice = "Corrected counts are from a check of an earlier version."
         hint = " Double-click a row to see its nuclei."
@@ -122,7 +123,10 @@ class ResultsPage(Panel):
         for column in _CORRECTED:
             self.table.setColumnHidden(column, not is_corrected)
         for column in range(len(TITLES) - 1):  # Notes take what is left, and have tooltips.
-            self.table.resizeColumnToContents(column)
+            self.table.fit_column(column)
+        self._show_figure()
+
+    def _show_figure(self) -> None:
         self.figure.show_png(self.app.results.figure)
 
 
