@@ -5,15 +5,17 @@ the earlier model has been over it already.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+
+from torch import Tensor
 
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.inference.pieces import Findings
-from napari_ending.core.model.heads import Calls
+from napari_ending.core.model.heads import Calls, Heads
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Candidates
 from napari_ending.core.runtime.progress import Progress, silent
@@ -55,13 +57,29 @@ def classify_tile(model: Model, cached_slide: CachedSlide, found: Candidates) ->
         return model.heads.classify(found)
     # Flaws, the scale and the device all change a tile's candidates, so they are known by content.
     content = hash((found.xy.tobytes(), found.prototypes[:, 0].tobytes()))
-    entry = _entry(model.id, cached_slide.slide.key, content)
+    tile = cached_slide.slide.key, content
+    entry = _entry(model.id, tile)
     with entry.lock:
         if entry.calls is None:
-            entry.calls = model.heads.classify(found)
+            entry.calls = model.heads.classify(found, _look_lengths(model.heads, tile, found))
         return Calls(entry.calls.channel.copy(), entry.calls.confidence.copy())
 
 
+def _look_lengths(heads: Heads, tile: Hashable, found: Candidates) -> Tensor | None:
+    """They outlast a quick step, so they are kept apart from any one model's calls."""
+    if not heads.look_lengths:
+        return None
+    kept = _lengths(heads.look_lengths.key, tile)
+    if not kept:
+        kept.append(heads.look_lengths(found))
+    return kept[0]
+
+
 @lru_cache(_MOST_TILES)
-def _entry(model_id: str, image: int, content: int) -> _Entry:
+def _entry(model_id: str, tile: Hashable) -> _Entry:
     return _Entry()
+
+
+@lru_cache(_MOST_TILES // 2)
+def _lengths(key: str, tile: Hashable) -> list[Tensor]:
+    return []

@@ -47,6 +47,11 @@ class Inputs:
         return Inputs(vectors, look, base_scores)
 
 
+def as_scores(logits: Tensor) -> Tensor:
+    """The base heads' sigmoids, in place. None is zero, which is the mark of a taught class."""
+    return logits.clamp_(min=-60).sigmoid_()
+
+
 def with_bias(prototypes: NDArray[np.float16]) -> Tensor:
     """The input of the base heads."""
     return F.pad(torch.from_numpy(prototypes).float(), (0, 1), value=BIAS_INPUT)

@@ -11,6 +11,7 @@ A class's sensitivity multiplies its odds at its own stage. It is the user's cho
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,25 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_ending.core.model.head_inputs import BIAS_INPUT, Inputs, with_bias, with_context
+from napari_ending.core.model.folded_heads import FoldedHeads, LookLengths
+from napari_ending.core.model.head_inputs import (
+    BIAS_INPUT,
+    Inputs,
+    as_scores,
+    with_bias,
+    with_context,
+)
 from napari_ending.core.model.local_term import local_term
+from napari_ending.core.model.logits import (
+    LEAST_SCORE,
+    base_call,
+    base_logits,
+    in_turns,
+    largest,
+    linear,
+    shares,
+    softmax,
+)
 from napari_ending.core.network.unseen_clusters import sum_clusters
 from napari_ending.core.nuclei.candidates import Seen
 from napari_ending.core.nuclei.channels import BACKGROUND
@@ -28,8 +46,7 @@ from napari_ending.core.nuclei.class_tree import NO_PARENT
 
 MOST_SENSITIVITY = 4
 
-_LEAST_SCORE = 1e-3
-"""Under corrections no base class is less likely than this, or a label could not outweigh it."""
+_NO_FLOOR = 1e-35
 
 
 class Calls(NamedTuple):
@@ -40,13 +57,26 @@ class Calls(NamedTuple):
     """The probability that the candidate is a nucleus of that class."""
 
 
-class _Claims(NamedTuple):
-    """What the heads that divide one class, or the top level, say of some nuclei."""
+class _Division(NamedTuple):
+    """The heads that divide one class, or the top level."""
 
     parent: int
+    heads: Tensor
+    """Their rows, after those of the corrections."""
     channels: Tensor
-    probabilities: Tensor
-    """(nuclei, 1 + heads): of being left to the parent, and of each head's claim."""
+    turns: Tensor
+    to_channels: Tensor
+
+    def divide(self, probabilities: Tensor, claims: Tensor) -> None:
+        """Move probability, in place, from the parent or from every channel to the claimants.
+
+        `claims` is (nuclei, 1 + heads): of being left to the parent, and of each head's claim.
+        """
+        parent = self.parent
+        divided = probabilities if parent == NO_PARENT else probabilities[:, parent : parent + 1]
+        claimed = divided.sum(1, keepdim=True) * claims[:, 1:]
+        divided *= claims[:, :1]
+        probabilities += linear(claimed, self.to_channels)
 
 
 @dataclass(frozen=True)
@@ -102,10 +132,15 @@ class Heads:
     def clusters(self) -> int:
         return len(self.first) - len(self.first_channel) + 1
 
-    @property
+    @cached_property
     def first_summed(self) -> Tensor:
         """One row for each of `first_channel`."""
         return sum_clusters(self.first.T, self.clusters).T
+
+    @cached_property
+    def look_lengths(self) -> LookLengths | None:
+        """None if the heads read the prototype."""
+        return LookLengths(self.centre, self.whitening) if len(self.whitening) else None
 
     def identity(self) -> list[np.ndarray]:
         """The arrays that a model's id covers. One that is added later counts only when in use."""
@@ -138,24 +173,24 @@ class Heads:
         is_taught, first = len(self.whitening) > 0, self.first_summed
         seen = with_context(nuclei) if is_taught else with_bias(nuclei.prototypes)
         prototypes = seen[:, : nuclei.prototypes.shape[1]]
-        logits = _linear(prototypes, first[:, :-1]).add_(BIAS_INPUT * first[:, -1])
-        scores = logits.clamp_(min=-60).sigmoid_()
-        base_scores = self._by_channel(scores, self.first_channel)
+        scores = as_scores(linear(prototypes, first[:, :-1]).add_(BIAS_INPUT * first[:, -1]))
+        base_scores = linear(scores, self._first_to_channels)
         if not is_taught:
             return Inputs(seen, prototypes, base_scores)
         return Inputs.of(seen.sub_(self.centre) @ self.whitening, scores, base_scores)
 
-    def classify(self, nuclei: Seen | Inputs) -> Calls:
-        base, divisions = self._evaluate(nuclei)
+    def classify(self, nuclei: Seen | Inputs, lengths: Tensor | None = None) -> Calls:
+        """`lengths` are those that `look_lengths` gives, if they are at hand."""
+        base, claims = self._evaluate(nuclei, lengths)
         channel, result = base_call(base), base.clone()
         confidence = base.gather(1, channel[:, None])[:, 0]
-        for division in divisions:
-            claim = division.probabilities.contiguous().argmax(1)
+        for division, claimed in zip(self._divisions, claims, strict=True):
+            claim = largest(claimed)
             is_claimed = claim > 0
             if division.parent != NO_PARENT:
                 is_claimed &= channel == division.parent
-            channel = torch.where(is_claimed, division.channels[claim - 1], channel)
-            self._divide(result, division)
+            channel = torch.where(is_claimed, division.channels.take(claim - 1), channel)
+            division.divide(result, claimed)
             own = result.gather(1, channel[:, None])[:, 0]
             if division.parent == NO_PARENT:
                 # A few clicks say little about what is no nucleus at all. The base heads do.
@@ -167,42 +202,48 @@ class Heads:
 
     def probabilities(self, nuclei: Seen | Inputs) -> Tensor:
         """(nuclei, channels), each row summing to one. A parent has what its subtypes leave."""
-        result, divisions = self._evaluate(nuclei)
-        for division in divisions:
-            self._divide(result, division)
+        result, claims = self._evaluate(nuclei)
+        for division, claimed in zip(self._divisions, claims, strict=True):
+            division.divide(result, claimed)
         return result
 
-    def _divide(self, probabilities: Tensor, division: _Claims) -> None:
-        """Move probability, in place, from the parent or from every channel to the claimants."""
-        parent, channels, shares = division
-        divided = slice(None) if parent == NO_PARENT else slice(parent, parent + 1)
-        claimed = probabilities[:, divided].sum(1, keepdim=True) * shares[:, 1:]
-        probabilities[:, divided] *= shares[:, :1]
-        probabilities += self._by_channel(claimed, channels)
+    def _evaluate(
+        self, nuclei: Seen | Inputs, lengths: Tensor | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
+        """The corrected base probabilities, and each division's claims."""
+        base_scores, logits, local = self._terms(nuclei, lengths)
+        claims = []
+        for division in self._divisions:
+            own = in_turns(logits.T.index_select(0, division.heads).T, division.turns)
+            if self._is_sensitised:
+                own[:, 1:] += self.sensitivity[division.channels]
+            if local is not None:
+                own[:, 1:] += local.T.index_select(0, division.heads).T
+            claims.append(softmax(own))
+        if not self._is_corrected and local is None:
+            return self._sensitised(shares(base_scores)), claims
+        is_floored = self._is_corrected and len(self.whitening) > 0
+        base = base_logits(base_scores, LEAST_SCORE if is_floored else _NO_FLOOR)
+        base += logits[:, : self.channels]
+        if local is not None:
+            base += local[:, : self.channels]
+        return self._sensitised(softmax(base)), claims
 
-    def _evaluate(self, nuclei: Seen | Inputs) -> tuple[Tensor, list[_Claims]]:
-        """The corrected base probabilities, and each division's claims from the top down."""
+    def _terms(
+        self, nuclei: Seen | Inputs, lengths: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The base scores, the logits of the corrections and taught heads, and any local term."""
+        if self.look_lengths and not isinstance(nuclei, Inputs):
+            lengths = self.look_lengths(nuclei) if lengths is None else lengths
+            scores, logits, local = self._folded(nuclei, lengths)
+            return linear(scores, self._first_to_channels), logits, local
         inputs = nuclei if isinstance(nuclei, Inputs) else self.inputs(nuclei)
-        sizes = [self.channels, len(self.taught)]
-        linear = _linear(inputs.vectors, torch.cat([self.correction, self.taught]))
-        correction, claims = linear.split(sizes, 1)
-        local_correction, local_claims = local_term(inputs.look, self.anchors, self.pushes).split(
-            sizes, 1
-        )
-
-        is_floored = len(self.whitening) > 0 and bool(self.correction.any())
-        base = correctable_logits(inputs) if is_floored else inputs.base_scores.log()
-        divisions = []
-        for parent in dict.fromkeys(self.taught_parent.tolist()):
-            own = self.taught_parent == parent
-            logits = in_turns(claims[:, own], self.taught_turn[own])
-            logits[:, 1:] += local_claims[:, own] + self.sensitivity[self.taught_channel[own]]
-            divisions.append(_Claims(parent, self.taught_channel[own], _softmax(logits)))
-        return self._sensitised(_softmax(base + correction + local_correction)), divisions
+        local = local_term(inputs.look, self.anchors, self.pushes) if len(self.anchors) else None
+        return inputs.base_scores, linear(inputs.vectors, self._rows), local
 
     def _sensitised(self, base: Tensor) -> Tensor:
         """The classes share out what the background leaves, so no nucleus is gained or lost."""
-        if not self.sensitivity.any():
+        if not self._is_sensitised:
             return base
         odds = base * self.sensitivity.exp()
         odds[:, BACKGROUND] = 0
@@ -210,39 +251,40 @@ class Heads:
         result[:, BACKGROUND] = base[:, BACKGROUND]
         return result
 
-    def _by_channel(self, values: Tensor, channel: Tensor) -> Tensor:
-        return _linear(values, F.one_hot(channel, self.channels).float().T)
+    @cached_property
+    def _is_sensitised(self) -> bool:
+        return bool(self.sensitivity.any())
 
+    @cached_property
+    def _is_corrected(self) -> bool:
+        return bool(self.correction.any())
 
-def base_call(probabilities: Tensor) -> Tensor:
-    """The background wins only with over half, so that a nucleus torn between classes stays."""
-    votes = probabilities.clone()
-    votes[:, BACKGROUND] = votes[:, BACKGROUND] > 0.5
-    return votes.contiguous().argmax(1)
+    @cached_property
+    def _rows(self) -> Tensor:
+        return torch.cat([self.correction, self.taught])
 
+    @cached_property
+    def _folded(self) -> FoldedHeads:
+        first = self.first_summed
+        return FoldedHeads(
+            first, self.centre, self.whitening, self._rows, self.anchors, self.pushes
+        )
 
-def correctable_logits(inputs: Inputs) -> Tensor:
-    """The base heads' log probabilities, with a floor. Taught classes have minus infinity."""
-    probabilities = inputs.base_scores / inputs.base_scores.sum(1, keepdim=True)
-    return (probabilities.clamp_(min=_LEAST_SCORE) * (inputs.base_scores > 0)).log()
+    @cached_property
+    def _divisions(self) -> list[_Division]:
+        """From the top down."""
+        divisions = []
+        for parent in dict.fromkeys(self.taught_parent.tolist()):
+            own = (self.taught_parent == parent).nonzero()[:, 0]
+            channels, turns = self.taught_channel[own], self.taught_turn[own]
+            heads = self.channels + own
+            divisions.append(_Division(parent, heads, channels, turns, self._to_channels(channels)))
+        return divisions
 
+    @cached_property
+    def _first_to_channels(self) -> Tensor:
+        return self._to_channels(self.first_channel)
 
-def in_turns(logits: Tensor, turns: Tensor) -> Tensor:
-    """From sibling heads' logits, in order of turn, to log probabilities of [none, *heads]."""
-    declined, claimed = logits.new_zeros(1, len(logits)), []
-    _, sizes = turns.unique_consecutive(return_counts=True)
-    for rivals in logits.T.split(sizes.tolist()):
-        shares = F.pad(rivals, (0, 0, 1, 0)).log_softmax(0)
-        claimed.append(declined + shares[1:])
-        declined = declined + shares[:1]
-    return torch.cat([declined, *claimed]).T
-
-
-def _linear(inputs: Tensor, rows: Tensor) -> Tensor:
-    """`inputs @ rows.T`, stored by column, since torch is slow along rows of a few numbers."""
-    return (rows @ inputs.T).T
-
-
-def _softmax(logits: Tensor) -> Tensor:
-    """Of each row, stored by column."""
-    return logits.T.softmax(0).T
+    def _to_channels(self, channel: Tensor) -> Tensor:
+        """(channels, heads): sums values by their heads' channels."""
+        return F.one_hot(channel, self.channels).float().T

@@ -3,6 +3,8 @@
 logits += Σ_anchors push · exp(sharpness (cos(look, anchor) - 1))
 """
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 _SHARPNESS = 10.0
@@ -12,13 +14,22 @@ _ANCHORS_AT_A_TIME = 1024
 
 def likeness(look: Tensor, anchors: Tensor) -> Tensor:
     """(nuclei, anchors): 1 for the same look, falling quickly towards 0."""
-    return (look @ anchors.float().T).sub_(1).mul_(_SHARPNESS).exp_()
+    return _falling(look @ anchors.float().T)
 
 
 def local_term(look: Tensor, anchors: Tensor, pushes: Tensor) -> Tensor:
     """(nuclei, logits), for `pushes` of shape (anchors, logits)."""
-    total = look.new_zeros(pushes.shape[1], len(look))
-    for start in range(0, len(anchors), _ANCHORS_AT_A_TIME):
+    return pushed(len(look), lambda some: anchors[some].float() @ look.T, pushes)
+
+
+def pushed(nuclei: int, cosines: Callable[[slice], Tensor], pushes: Tensor) -> Tensor:
+    """As `local_term`, from a function that gives (anchors, nuclei) for some of the anchors."""
+    total = pushes.new_zeros(pushes.shape[1], nuclei)
+    for start in range(0, len(pushes), _ANCHORS_AT_A_TIME):
         some = slice(start, start + _ANCHORS_AT_A_TIME)
-        total.addmm_(pushes[some].T, likeness(look, anchors[some]).T)
+        total.addmm_(pushes[some].T, _falling(cosines(some)))
     return total.T
+
+
+def _falling(cosines: Tensor) -> Tensor:
+    return cosines.sub_(1).mul_(_SHARPNESS).exp_()

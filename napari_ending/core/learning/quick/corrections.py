@@ -11,7 +11,8 @@ from napari_ending.core.learning.quick.settings import Settings
 from napari_ending.core.learning.quick.sticking import stick
 from napari_ending.core.learning.quick.unlabelled import Unlabelled, nuclei_to_obey
 from napari_ending.core.model.head_inputs import Inputs
-from napari_ending.core.model.heads import Heads, correctable_logits
+from napari_ending.core.model.heads import Heads
+from napari_ending.core.model.logits import correctable_logits
 
 _CORRECTION_SWEEPS = 3
 _BARE_LEAD = 0.1

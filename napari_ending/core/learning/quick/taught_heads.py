@@ -13,7 +13,8 @@ from napari_ending.core.learning.quick.settings import TYPICAL_CLICKS, Settings
 from napari_ending.core.learning.quick.sticking import stick
 from napari_ending.core.learning.quick.unlabelled import Unlabelled, nuclei_to_obey
 from napari_ending.core.model.head_inputs import Inputs
-from napari_ending.core.model.heads import Heads, in_turns
+from napari_ending.core.model.heads import Heads
+from napari_ending.core.model.logits import in_turns
 from napari_ending.core.model.memory import TISSUE_SAMPLE
 from napari_ending.core.nuclei.channels import UNKNOWN
 from napari_ending.core.nuclei.class_tree import NO_PARENT
