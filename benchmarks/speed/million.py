@@ -78,10 +78,11 @@ def measure():
             return dict(Comparison(earlier, later).detect(detector, cached_slide(keeps=True)))
 
         def recolour():
-            """The median of three steps. Only the earlier model has been over the slide."""
+            """Three steps in turn. Only the earlier model has been over the slide."""
             models = [before, *(teach(labels[:count]) for count in (18, 19, 20))]
             show(before, before)
-            return median(seconds(partial(show, *pair)) for pair in pairwise(models))
+            steps = [seconds(partial(show, *pair)) for pair in pairwise(models)]
+            return {"recolour": median(steps), "recolour after the first step": steps[0]}
 
         def teach(some):
             features = describe_labels(detector, [LabelledImage(cached_slide(), some)])
@@ -102,7 +103,7 @@ def measure():
         comparison = Comparison(before, teach(labels))
         return {
             "nuclei": int(compare().counts.sum()),
-            "recolour": recolour(),
+            **recolour(),
             "files in memory": {"read": seconds(read, 3), "compare": seconds(compare, 3)},
             "files on disk": {"read": from_disk(read), "compare": from_disk(compare)},
             "report": seconds(report),

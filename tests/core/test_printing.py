@@ -10,7 +10,7 @@ from napari_ending.core.exchange.printing import decimals, encoded, integers, pr
 def test_integers_of_any_length(digits):
     edges = [0, 10 ** (digits - 1), 10**digits - 1]
     values = np.append(np.random.default_rng(digits).integers(10**digits, size=200), edges)
-    assert printed(integers(values), b" ").decode().split() == list(map(str, values))
+    assert printed(*integers(values), b" ").decode().split() == list(map(str, values))
 
 
 @pytest.mark.parametrize("places", [1, 2, 3])
@@ -24,5 +24,5 @@ def test_decimals_of_any_size_and_sign(places, dtype):
 
 
 def test_texts_of_unequal_length_leave_no_gaps():
-    items = run_together(integers(np.array([[1, 200], [30, 4]])), b";")
+    items = run_together(*integers(np.array([[1, 200], [30, 4]])), b";")
     assert printed(encoded(["é", "long"]), b"=", items, b"|").decode() == "é=1;200;|long=30;4;|"

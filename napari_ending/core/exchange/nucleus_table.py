@@ -4,7 +4,6 @@ import csv
 import io
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import BinaryIO
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from napari_ending.core.exchange.spreadsheet import to_cell
 from napari_ending.core.exchange.tables import ENCODING
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region, included
+from napari_ending.core.runtime.files import Write
 
 _HEADER = "id,x,y,class,confidence,area_um2,source,model,mpp,region,class_code\r\n"
 
@@ -21,16 +21,15 @@ _HEADER = "id,x,y,class,confidence,area_um2,source,model,mpp,region,class_code\r
 class NucleusTableWriter:
     """Writes `NAME.nuclei.csv`, a tile at a time."""
 
-    def __init__(self, file: BinaryIO, model_id: str, regions: Sequence[Region] = ()) -> None:
-        self._file, self._model_id, self._regions = file, model_id, included(regions)
-        file.write(_HEADER.encode(ENCODING))
+    def __init__(self, write: Write, model_id: str, regions: Sequence[Region] = ()) -> None:
+        self._write, self._model_id, self._regions = write, model_id, included(regions)
+        write(_HEADER.encode(ENCODING))
 
     def write(self, first_id: int, nuclei: Nuclei) -> None:
-        if not len(nuclei):
-            return
+        """At least one."""
         names = [c.name for c in nuclei.channels]
         rows = printed(
-            *(integers(first_id + np.arange(len(nuclei))), b","),
+            *(*integers(first_id + np.arange(len(nuclei))), b","),
             *(*decimals(nuclei.xy[:, 0], 2), b","),
             *(*decimals(nuclei.xy[:, 1], 2), b","),
             *(_cells(names)[nuclei.channel], b","),
@@ -41,7 +40,7 @@ class NucleusTableWriter:
             self._region_cells(nuclei),
             encoded(f",{class_code(name)}\r\n" for name in names)[nuclei.channel],
         )
-        self._file.write(rows)
+        self._write(rows)
 
     def _region_cells(self, nuclei: Nuclei) -> Texts:
         """Where regions overlap, a nucleus has the names of all that hold it."""

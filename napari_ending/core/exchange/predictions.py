@@ -30,7 +30,7 @@ def class_code(name: str) -> int:
 
 def centroids(xy: Floats, radii: Floats) -> Floats:
     """The centres of area of star-convex outlines, from the triangles between their rays."""
-    radii = radii.astype(np.float32)
+    radii = radii.astype(np.float32, copy=False)
     triangles = radii * np.roll(radii, -1, 1)
     moments = radii * (triangles + np.roll(triangles, 1, 1))
     return xy + moments @ DIRECTIONS / (3 * triangles.sum(1, keepdims=True)).clip(min=1e-9)

@@ -5,7 +5,7 @@ QuPath measures from the corner of a slide's scanned area, where the slide decla
 
 import json
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import orjson
@@ -27,6 +27,7 @@ from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.labels import Label
 from napari_ending.core.nuclei.outlines import Floats, areas, vertices
 from napari_ending.core.nuclei.regions import Region
+from napari_ending.core.runtime.files import Write
 
 LABELS_MEMBER = "napari-ending-labels"
 COMPLETE_FOR = "completeFor"
@@ -39,17 +40,16 @@ class GeoJSONWriter:
     """Writes regions as named QuPath annotations, then nuclei as detections, a tile at a time."""
 
     def __init__(
-        self, file: BinaryIO, slide: Slide, model_id: str, regions: Sequence[Region] = ()
+        self, write: Write, slide: Slide, model_id: str, regions: Sequence[Region] = ()
     ) -> None:
-        self._file, self._origin, self._is_empty = file, slide.scanned_origin, True
+        self._write, self._origin, self._is_empty = write, slide.scanned_origin, True
         about = json.dumps({"model": model_id, "mpp": slide.mpp})
-        file.write(f'{_OPENING}{about},"features":['.encode())
+        write(f'{_OPENING}{about},"features":['.encode())
         for region in regions:
             self._add(encoded([json.dumps(_region_feature(region, self._origin))]))
 
     def write(self, first_id: int, nuclei: Nuclei) -> None:
-        if not len(nuclei):
-            return
+        """At least one."""
         classes = (json.dumps(_classification(c), separators=(",", ":")) for c in nuclei.channels)
         codes = (str(class_code(c.name)) for c in nuclei.channels)
         xy = nuclei.xy - self._origin
@@ -61,7 +61,7 @@ class GeoJSONWriter:
             *_positions(outlines[:, 0]),
             b']]]},"properties":{"objectType":"detection"',
             *(b',"classification":', encoded(classes)[nuclei.channel]),
-            *(b',"measurements":{"id":', integers(first_id + np.arange(len(nuclei)))),
+            *(b',"measurements":{"id":', *integers(first_id + np.arange(len(nuclei)))),
             *(b',"confidence":', *decimals(nuclei.confidence, 3)),
             *(b',"labelled":', np.where(nuclei.labelled, b"1", b"0")),
             *(b',"class code":', encoded(codes)[nuclei.channel]),
@@ -72,12 +72,12 @@ class GeoJSONWriter:
         )
 
     def finish(self) -> None:
-        self._file.write(b"\n]}\n")
+        self._write(b"\n]}\n")
 
     def _add(self, *columns: Column) -> None:
         """Write a feature for each row."""
         text = printed(b",\n", *columns)
-        self._file.write(text.removeprefix(b",") if self._is_empty else text)
+        self._write(text.removeprefix(b",") if self._is_empty else text)
         self._is_empty = False
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+
+import numpy as np
 
 from napari_ending.core.exchange.masks import write_instances
 from napari_ending.core.exchange.nucleus_table import NucleusTableWriter
@@ -15,11 +17,13 @@ from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.inference.prediction import NucleusStream
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region
-from napari_ending.core.runtime.files import replacing
+from napari_ending.core.runtime.files import Write, flushing_early, replacing
 
 TABLE, GEOJSON, INSTANCES, COUNTS = ".nuclei.csv", ".geojson", INSTANCES_SUFFIX, ".counts.csv"
 
 _TILE_MAX_PX = 25_000_000
+_NUCLEI_AT_A_TIME = 4096
+"""Printing them holds the GIL for a few milliseconds. An image's labels come as one part."""
 
 
 def result_paths(folder: Path, name: str, slide: Slide, masks: bool = False) -> dict[str, Path]:
@@ -77,17 +81,20 @@ def write_nuclei(
     """The table, the GeoJSON and the instance map, or those of them that `paths` names."""
     with ExitStack() as files:
 
-        def opened(kind: str) -> BinaryIO:
-            return files.enter_context(paths[kind].open("wb"))
+        def opened(kind: str) -> Write:
+            return files.enter_context(flushing_early(paths[kind]))
 
         table = TABLE in paths and NucleusTableWriter(opened(TABLE), model_id, regions)
         geojson = GEOJSON in paths and GeoJSONWriter(opened(GEOJSON), slide, model_id, regions)
         kept, next_id = [], 1
         for nuclei in parts:
-            for writer in (table, geojson):
-                if writer:
-                    writer.write(next_id, nuclei)
-            next_id += len(nuclei)
+            for start in range(0, len(nuclei), _NUCLEI_AT_A_TIME):
+                some = nuclei[start : start + _NUCLEI_AT_A_TIME]
+                some = replace(some, radii=some.radii.astype(np.float32))
+                for writer in (table, geojson):
+                    if writer:
+                        writer.write(next_id, some)
+                next_id += len(some)
             if INSTANCES in paths:
                 kept.append(nuclei)
         if geojson:

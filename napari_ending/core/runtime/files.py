@@ -2,14 +2,18 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, silent
 
+type Write = Callable[[bytes], None]
+
 _PATIENCE_S = 0.5
+_SYNC_BYTES = 32 * 2**20
 
 
 @contextmanager
@@ -26,6 +30,29 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def flushing_early(path: Path) -> Iterator[Write]:
+    """Yield a function that appends to a new file, whose contents go to the disk meanwhile.
+
+    The sync that ends `replacing` then has little left to wait for, even after a gigabyte.
+    """
+    with path.open("wb") as file, ThreadPoolExecutor(1, "napari-ending sync") as pool:
+        sync: Future[None] | None = None
+        synced_bytes = 0
+
+        def write(data: bytes) -> None:
+            nonlocal sync, synced_bytes
+            file.write(data)
+            if file.tell() - synced_bytes >= _SYNC_BYTES and (not sync or sync.done()):
+                if sync:
+                    sync.result()  # The system reports a failed write only once.
+                sync, synced_bytes = pool.submit(os.fsync, file.fileno()), file.tell()
+
+        yield write
+        if sync:
+            sync.result()
 
 
 @contextmanager
