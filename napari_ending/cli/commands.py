@@ -32,6 +32,9 @@ ModelFile = Annotated[Path | None, Option(help="An .ending file.", show_default=
 Mpp = Annotated[float | None, Option(help="Pixel size in µm, for images that record none.")]
 ForcedMpp = Annotated[float | None, Option(help="Pixel size in µm, whatever the files record.")]
 DeviceName = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
+IncludeUnusable = Annotated[
+    bool, Option("--include-unusable", help="Use images that are judged unusable too.")
+]
 
 _LABELS_HELP = "A folder of NAME.csv (x, y, class), NAME.geojson or NAME.xml files."
 _CASES_HELP = "A table of image, case and group."
@@ -64,9 +67,7 @@ def predict(
     cases: Annotated[
         Path | None, Option(help=f"{_CASES_HELP} Also writes cases.csv and a figure.")
     ] = None,
-    include_unusable: Annotated[
-        bool, Option("--include-unusable", help="Count images that are judged unusable too.")
-    ] = False,
+    include_unusable: IncludeUnusable = False,
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
 ) -> None:
     """Find and classify nuclei. Run it again to resume."""
@@ -133,6 +134,7 @@ def learn(
         ),
     ] = None,
     fully_labelled: Annotated[bool, Option("--fully-labelled", help=_COMPLETE_HELP)] = False,
+    include_unusable: IncludeUnusable = False,
 ) -> None:
     """Teach a model from labelled nuclei. A class that it lacks is added."""
     if minutes is not None and not deep:
@@ -150,6 +152,7 @@ def learn(
             deep=deep,
             minutes=DEFAULT_MINUTES if minutes is None else minutes,
             fully_labelled=fully_labelled,
+            include_unusable=include_unusable,
             mpp=mpp,
             force_mpp=force_mpp,
             device=_announced(device),
@@ -173,6 +176,7 @@ def review(
     fully_labelled: Annotated[bool, Option("--fully-labelled", help=_ALL_LABELLED_HELP)] = False,
     cases: Annotated[Path | None, Option(help=f"{_CASES_HELP} Scores are by case.")] = None,
     pictures: Annotated[bool, Option(help="Show pictures of tissue in the report.")] = True,
+    include_unusable: IncludeUnusable = False,
     mpp: Mpp = None,
     force_mpp: ForcedMpp = None,
     device: DeviceName = "auto",
@@ -190,6 +194,7 @@ def review(
             fully_labelled=fully_labelled,
             cases=cases,
             pictures=pictures,
+            include_unusable=include_unusable,
             mpp=mpp,
             force_mpp=force_mpp,
             device=_announced(device),

@@ -53,7 +53,7 @@ def complain(error: EndingError | OSError) -> None:
     if isinstance(error, PixelSizeNeeded):
         message += " Give it in µm with --mpp, as in --mpp 0.25 for a 40x scan."
     if isinstance(error, UnusableImage):
-        message += " To count it anyway, add --include-unusable."
+        message += " To use it anyway, add --include-unusable."
     _console.print(message, style="red")
 
 

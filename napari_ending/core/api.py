@@ -6,28 +6,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_ending.core.counting.case_files import cases_of
-from napari_ending.core.exchange.labelled_images import Clicks, LabelledImage, read_labelled_images
+from napari_ending.core.exchange.labelled_images import Clicks, read_labelled_images
 from napari_ending.core.images.opening import ImageLike, open_slide
-from napari_ending.core.images.tissue import TissueMap
 from napari_ending.core.images.verdict import UnusableImage
 from napari_ending.core.inference.cached_slide import CachedSlide
-from napari_ending.core.inference.detector import Detector, detecting
+from napari_ending.core.inference.detector import detecting
 from napari_ending.core.inference.prediction import stream_nuclei
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
 from napari_ending.core.learning.deep.step import deep_step
 from napari_ending.core.learning.outlines.step import teach_outlines
 from napari_ending.core.learning.quick.label_features import describe_labels
 from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.learning.quick.usable import require_usable
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.classified import Nuclei
-from napari_ending.core.nuclei.labels import positions
 from napari_ending.core.review.assessment import assess
 from napari_ending.core.review.changes import Comparison
 from napari_ending.core.review.report import write_report
 from napari_ending.core.review.transitions import count_transitions
 from napari_ending.core.runtime.devices import Device
 from napari_ending.core.runtime.files import check_writable
-from napari_ending.core.runtime.progress import Progress, silent, track
+from napari_ending.core.runtime.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
 
@@ -83,6 +82,7 @@ def learn(
     deep: bool = False,
     minutes: float = DEFAULT_MINUTES,
     fully_labelled: bool = False,
+    include_unusable: bool = False,
     mpp: float | None = None,
     force_mpp: float | None = None,
     device: str | Device = "auto",
@@ -98,6 +98,7 @@ def learn(
         deep: Train the whole network, to find objects that it misses.
         minutes: Roughly how long a deep step takes on a CPU. It chooses the number of updates.
         fully_labelled: In each image with labels, every nucleus of a class being taught has one.
+        include_unusable: Learn the labels of an unusable image, rather than raise `UnusableImage`.
         mpp: The pixel size in µm of an image that records none.
         force_mpp: A pixel size in µm that overrides the file's own.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
@@ -118,7 +119,8 @@ def learn(
         known_classes=model.class_names,
     )
     with detecting(model.network, device) as detector:
-        _warn_of_unusable(detector, labelled_images, progress)
+        if not include_unusable:
+            require_usable(detector, labelled_images, progress)
         if deep:
             return deep_step(detector, model, labelled_images, minutes=minutes, progress=progress)
         features = describe_labels(detector, labelled_images, progress).checked()
@@ -136,6 +138,7 @@ def review(
     fully_labelled: bool = False,
     cases: str | Path | None = None,
     pictures: bool = True,
+    include_unusable: bool = False,
     mpp: float | None = None,
     force_mpp: float | None = None,
     device: str | Device = "auto",
@@ -153,6 +156,7 @@ def review(
             Without that, or fully labelled regions, precision and F1 are not measured.
         cases: A table of image and case, so that a case's labels are held out together.
         pictures: Whether the page may hold pictures of tissue.
+        include_unusable: Count and score unusable images too, rather than leave them out.
         mpp: The pixel size in µm of an image that records none.
         force_mpp: A pixel size in µm that overrides the file's own.
         device: "auto", "cpu", "cuda", "cuda:N" or "mps".
@@ -179,23 +183,24 @@ def review(
     case_names = [case.name for case in cases_of(paths, Path(cases))] if cases else []
     with detecting(after.network, device) as detector:
         assessment = assess(
-            detector, comparison, labelled_images, progress=progress, cases=case_names
+            detector,
+            comparison,
+            labelled_images,
+            progress=progress,
+            cases=case_names,
+            include_unusable=include_unusable,
         )
         # A whole slide's prototypes would not fit in memory, and the rest are needed only once.
         cached_slides = [
             replace(labelled_image.cached_slide, keeps=False) for labelled_image in labelled_images
         ]
-        transitions = count_transitions(detector, comparison, cached_slides, progress=progress)
+        transitions = count_transitions(
+            detector,
+            comparison,
+            cached_slides,
+            include_unusable=include_unusable,
+            progress=progress,
+        )
+    for slide, verdict in transitions.unusable.items():
+        logger.warning(f"{slide.name} was left out: {verdict.reason}.")
     return write_report(Path(folder), transitions, assessment, pictures=pictures)
-
-
-def _warn_of_unusable(
-    detector: Detector, labelled_images: Sequence[LabelledImage], progress: Progress
-) -> None:
-    """By the tiles that hold labels, which learning needs anyway."""
-    for image in track(labelled_images, "Judging images", progress):
-        grid = detector.grid(image.slide)
-        tiles = list(grid.tiles_at(positions(image.slide, image.labels)))
-        surfaces = {t: found.surface for t, found in detector.examine(image.cached_slide, tiles)}
-        if (verdict := TissueMap(grid, surfaces).verdict).is_unusable:
-            logger.warning(f"{image.slide.name} is {verdict}. Its labels may teach wrongly.")

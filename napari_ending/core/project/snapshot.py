@@ -14,6 +14,7 @@ from napari_ending.core.learning.outlines.step import teach_outlines
 from napari_ending.core.learning.quick.fitting import fit_heads
 from napari_ending.core.learning.quick.label_features import LabelFeatures, describe_labels
 from napari_ending.core.learning.quick.step import quick_step
+from napari_ending.core.learning.quick.usable import require_usable
 from napari_ending.core.model.class_masks import without_labels
 from napari_ending.core.model.memory import Memory
 from napari_ending.core.model.model import Model
@@ -24,6 +25,8 @@ from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.versions import Version
 from napari_ending.core.runtime.errors import EndingError
 from napari_ending.core.runtime.progress import Progress, silent, track
+
+_IF_UNUSABLE = 'Put that right, remove its labels, or open it and tick "Count it anyway".'
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Snapshot:
     def cached_slides(
         self, progress: Progress = silent, needed: Callable[[ImageEntry], object] = lambda _: False
     ) -> dict[ImageEntry, CachedSlide]:
-        """An unusable image is left out, or is an error if it is `needed`."""
+        """An image that cannot be opened is left out, or is an error if it is `needed`."""
         cached_slides = {}
         for entry in track(self.regions, "Opening images", progress):
             try:
@@ -79,7 +82,7 @@ class Snapshot:
         }
 
     def learn(self, detector: Detector, progress: Progress = silent) -> Model:
-        images = list(self.labelled_images(progress).values())
+        images = self._images_to_learn(detector, progress)
         taught = quick_step(
             self._without_own_tissue(self.model),
             describe_labels(detector, images, progress),
@@ -95,7 +98,7 @@ class Snapshot:
         return deep_step(
             detector,
             self._without_own_tissue(self.exportable_model()),
-            list(self.labelled_images(progress).values()),
+            self._images_to_learn(detector, progress),
             minutes=minutes,
             new_classes=self.classes,
             progress=progress,
@@ -104,7 +107,7 @@ class Snapshot:
 
     def move_to_new_network(self, detector: Detector, progress: Progress = silent) -> Model:
         model = self._without_own_tissue(self.exportable_model())
-        images = list(self.labelled_images(progress).values())
+        images = self._images_to_learn(detector, progress)
         return move_to_bundled_network(detector, model, images, self.classes, progress)
 
     def label_features(
@@ -123,6 +126,11 @@ class Snapshot:
         model = replace(model, memory=memory)
         # Heads that this method did not fit would be replaced, not mended. That is left to Learn.
         return replace(model, heads=fit_heads(model)) if len(model.heads.whitening) else model
+
+    def _images_to_learn(self, detector: Detector, progress: Progress) -> list[LabelledImage]:
+        images = list(self.labelled_images(progress).values())
+        require_usable(detector, images, progress, _IF_UNUSABLE)
+        return images
 
     def _without_own_tissue(self, model: Model) -> Model:
         """The project's own tissue is sampled afresh, in case a scale or an image was wrong."""

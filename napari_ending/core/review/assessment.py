@@ -13,6 +13,7 @@ from napari_ending.core.learning.quick.label_features import (
     describe_labels,
     without_conflicts,
 )
+from napari_ending.core.learning.quick.usable import unusable_images
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.channels import FIRST_CLASS
 from napari_ending.core.nuclei.labels import by_people, points_of
@@ -25,6 +26,7 @@ from napari_ending.core.review.complete_regions import (
 from napari_ending.core.review.held_out import hold_out, true_channels
 from napari_ending.core.review.scores import Judged, Scores, score
 from napari_ending.core.review.trend import Trend
+from napari_ending.core.runtime.plurals import counted
 from napari_ending.core.runtime.progress import Progress, silent, track
 
 
@@ -45,6 +47,7 @@ def assess(
     *,
     cases: Sequence[str] = (),
     checks: Mapping[str, Mapping[str, CheckResult]] | None = None,
+    include_unusable: bool = False,
 ) -> Assessment:
     """Score two models on the labels, and chart `versions` (by default, those two).
 
@@ -52,6 +55,9 @@ def assess(
     """
     versions = versions or {"before": comparison.before, "after": comparison.after}
     images = [image._replace(labels=by_people(image.labels)) for image in labelled_images]
+    unusable = {} if include_unusable else unusable_images(detector, images, progress)
+    for index in unusable:
+        images[index] = LabelledImage(images[index].cached_slide, [])
     models = {m.id: m for m in (comparison.before, comparison.after, *versions.values())}
     # Two networks may group labels differently, and their rows must line up.
     for network in {m.network.fingerprint: m.network for m in models.values()}.values():
@@ -84,7 +90,10 @@ def assess(
         return scored(Comparison(model, model), alone, alone)
 
     colours = {c.name: c.colour for c in comparison.after.classes}
+    scores = scored(comparison, judged[comparison.before.id], judged[comparison.after.id])
+    if unusable:
+        scores.method += f" Labels on {counted(len(unusable), 'unusable image')} are left out."
     return Assessment(
-        scored(comparison, judged[comparison.before.id], judged[comparison.after.id]),
+        scores,
         Trend(list(versions), list(map(on_labels_alone, versions.values())), colours),
     )

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.images.surface import Surface
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.class_outlines import class_outlines
@@ -133,13 +134,25 @@ class Comparison:
 
         Only nuclei that are `to_show` are redrawn by their class's mask head, which reads pixels.
         """
+        for tile, _, changes in self.examine(detector, cached_slide, tiles, progress, to_show):
+            yield tile, changes
+
+    def examine(
+        self,
+        detector: Detector,
+        cached_slide: CachedSlide,
+        tiles: Sequence[Tile] | None = None,
+        progress: Progress = silent,
+        to_show: bool = False,
+    ) -> Iterator[tuple[Tile, Surface, Changes]]:
+        """As `detect`, with each tile's surface too."""
         slide = cached_slide.slide if to_show else None
         classified = classified_tiles(detector, self.after, cached_slide, tiles, progress)
         with detector.sibling(self.before.network) as earlier:
-            for tile, (new, _), now in classified:
+            for tile, (new, surface), now in classified:
                 old = new if earlier is detector else next(earlier.detect(cached_slide, [tile]))[1]
                 was = classify_tile(self.before, cached_slide, old)
-                yield tile, self._compare(old, was, new, now, slide)
+                yield tile, surface, self._compare(old, was, new, now, slide)
 
     def _compare(
         self, old: Candidates, was: Calls, new: Candidates, now: Calls, slide: Slide | None

@@ -75,6 +75,7 @@ def write_report(
         "after": comparison.after.id,
         "mpp": sizes,
         "tiles": {"counted": transitions.tiles_counted, "in_all": transitions.tiles_in_all},
+        "unusable_images": len(transitions.unusable),
         "transitions": transitions.by_name(),
         "changes": {kind.name.lower(): count for kind, count in transitions.totals().items()},
         "forgetting": forgetting.model_dump(),

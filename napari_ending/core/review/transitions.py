@@ -2,16 +2,20 @@
 
 from bisect import insort
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_ending.core.images.slide import Slide
+from napari_ending.core.images.tissue import TissueMap
+from napari_ending.core.images.verdict import Verdict
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.nuclei.channels import BACKGROUND, FIRST_CLASS, UNSEEN
 from napari_ending.core.review.changes import Changes, Comparison, Kind
 from napari_ending.core.review.crops import Spot
+from napari_ending.core.runtime.plurals import counted
 from napari_ending.core.runtime.progress import Progress, part, silent
 
 SAMPLE_SIZE = 100
@@ -34,6 +38,8 @@ class Transitions:
         """[before, after]. Candidates that both models reject are not counted."""
         self.pixel_sizes: dict[Slide, float] = {}
         """Of each image that was counted."""
+        self.unusable: dict[Slide, Verdict] = {}
+        """The images that were left out."""
         self.tiles_counted = self.tiles_in_all = 0
         self._samples: dict[tuple[int, int], list[SampledNucleus]] = {}
         self._rank_to_beat = np.ones(self.counts.shape)
@@ -43,13 +49,24 @@ class Transitions:
 
     @property
     def coverage(self) -> str:
-        """A sentence on how much of the images was counted, if it was not all."""
-        if self.tiles_counted == self.tiles_in_all:
-            return ""
-        return (
-            f"This covers only the {self.tiles_counted:,} of {self.tiles_in_all:,} squares of "
-            "0.5 mm in which nuclei have been sought."
-        )
+        """What was not counted, in a sentence or two. Empty if everything was."""
+        sentences = []
+        if self.tiles_counted < self.tiles_in_all:
+            sentences.append(
+                f"This covers only the {self.tiles_counted:,} of {self.tiles_in_all:,} squares of "
+                "0.5 mm in which nuclei have been sought."
+            )
+        if self.unusable:
+            sentences.append(f"This leaves out {counted(len(self.unusable), 'unusable image')}.")
+        return " ".join(sentences)
+
+    def copy(self) -> Transitions:
+        """One that can be added to, and then dropped."""
+        twin = copy(self)
+        twin.counts, twin._rank_to_beat = self.counts.copy(), self._rank_to_beat.copy()
+        twin.pixel_sizes = dict(self.pixel_sizes)
+        twin._samples = {cell: list(kept) for cell, kept in self._samples.items()}
+        return twin
 
     def add(self, cached_slide: CachedSlide, changes: Changes) -> None:
         self.pixel_sizes[cached_slide.slide] = cached_slide.slide.mpp
@@ -101,15 +118,24 @@ def count_transitions(
     cached_slides: Sequence[CachedSlide],
     *,
     cached_only: bool = False,
+    include_unusable: bool = False,
     progress: Progress = silent,
 ) -> Transitions:
     transitions = Transitions(comparison)
     for index, cached_slide in enumerate(cached_slides):
         tiles = detector.cached_tiles(cached_slide) if cached_only else None
-        transitions.tiles_in_all += detector.grid(cached_slide.slide).count()
-        share = part(progress, index, len(cached_slides))
-        for _, changes in comparison.detect(detector, cached_slide, tiles, share):
-            transitions.add(cached_slide, changes)
+        grid, share = detector.grid(cached_slide.slide), part(progress, index, len(cached_slides))
+        # An image's verdict is known only when all of it has been read.
+        extended, surfaces = transitions.copy(), {}
+        extended.tiles_in_all += grid.count()
+        for tile, surface, changes in comparison.examine(detector, cached_slide, tiles, share):
+            surfaces[tile] = surface
+            extended.add(cached_slide, changes)
+        is_judged = surfaces and not (include_unusable or cached_slide.insisted)
+        if is_judged and (verdict := TissueMap(grid, surfaces).verdict).is_unusable:
+            transitions.unusable[cached_slide.slide] = verdict
+        else:
+            transitions = extended
     return transitions
 
 
