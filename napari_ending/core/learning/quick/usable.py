@@ -16,8 +16,8 @@ class UnusableLabels(UnusableImage):
     """An unusable image has labels, and nobody has insisted on it."""
 
     def __str__(self) -> str:
-        cause = f"{self.name} has labels but is unusable: {self.verdict.reason}"
-        return f"Nothing was learnt, since {cause}. {self._note}".strip()
+        cause = f"{self.name} has labels but is unusable: {self.verdict.reason}."
+        return f"{cause} Nothing was learnt. {self._note}".strip()
 
 
 def unusable_images(
