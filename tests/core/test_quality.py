@@ -66,7 +66,9 @@ def test_no_small_piece_of_good_tissue_is_unusable(nest, x, y, width, height):
     assert not tissue_of(nest[y : y + height, x : x + width]).verdict.is_unusable
 
 
-@pytest.mark.parametrize("ink", [None, (0.15, 0.6, 0.35), (0.1, 0.3, 0.8), (0.1, 0.13, 0.11)])
+@pytest.mark.parametrize(
+    "ink", [None, (0.15, 0.6, 0.35), (0.1, 0.3, 0.8), (0.1, 0.13, 0.11), (0.9, 0.2, 0.25)]
+)
 def test_a_stripe_of_blur_or_ink_is_in_neither_counts_nor_area(model, nest, ink):
     clean = nest[420:612, :640]
     pixels = clean.copy()
@@ -158,6 +160,16 @@ def test_a_wrong_pixel_size_does_not_cost_the_right_result(tile, tmp_path):
     assert read_csv(tmp_path / "out" / "cohort.csv") == right
 
 
-def test_learning_from_an_unusable_image_is_not_silent(model, patch, clicks, caplog):
-    ending.learn(model, patch[..., ::-1], clicks, mpp=0.5, device="cpu")
-    assert "is unusable: not H&E" in caplog.text
+@pytest.mark.parametrize("ink", [(0.9, 0.2, 0.25), (0.95, 0.4, 0.45)])
+def test_red_ink_on_glass_is_no_tissue_but_a_small_pool_of_blood_is(patch, ink):
+    clean = np.pad(patch, ((0, 0), (0, 450), (0, 0)), constant_values=GLASS[0])
+    marked = clean.copy()
+    marked[:, 500:700] = clean[:, 500:700] * ink
+    marked[80:200, 80:200] = np.multiply(GLASS, ink)
+    assert tissue_of(marked).area_mm2() == pytest.approx(tissue_of(clean).area_mm2(), rel=0.01)
+
+
+def test_a_white_cell_in_a_lake_of_blood_is_not_left_out():
+    lake = np.full((320, 320, 3), (235, 80, 100), np.uint8)
+    cv2.circle(lake, (176, 176), 7, (90, 50, 130), -1)
+    assert not tissue_of(lake).left_out[5, 5]

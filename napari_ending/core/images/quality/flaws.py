@@ -16,6 +16,10 @@ _SHARP_RATIO = 0.12
 """Of detail at 1 µm to detail at 4 µm. Tissue falls below it when blurred by about 1.5 µm."""
 _LEAST_DETAIL = 6
 _INK_SHARE = 0.15
+_RED_INK_RATIO = 0.6
+"""Red ink lets through less green and blue than this, beside the red."""
+_SOLID_SHARE = 0.95
+_DARK = 150
 _LEAST_SPECK_PX = 4
 _DUST_MOST_SHARE = 0.12
 _SQUARE = np.ones((3, 3), np.uint8)
@@ -27,7 +31,7 @@ class Flaw(IntEnum):
     NONE = 0
     BLUR = 1
     INK = 2
-    """Green or blue ink, or dust on glass."""
+    """Green, blue or red ink, or dust on glass."""
     BLACK = 3
     """Black ink or dust, or what was never scanned."""
     DAMAGE = 4
@@ -52,8 +56,20 @@ def is_blurred(fine: Pixels, cells: tuple[int, int]) -> Mask:
 
 def is_inked(coarse: Pixels, cells: tuple[int, int]) -> Mask:
     """From a picture at 2 µm/px. Nothing in H&E lets clearly more green through than red."""
-    red, green, _ = cv2.split(coarse)
-    return share_of(cv2.addWeighted(green, 1, red, -1.15, -6) > 0, cells) > _INK_SHARE
+    red, green, blue = cv2.split(coarse)
+    is_green_or_blue = share_of(cv2.addWeighted(green, 1, red, -1.15, -6) > 0, cells) > _INK_SHARE
+    is_red = cv2.addWeighted(red, _RED_INK_RATIO, cv2.max(green, blue), -1, 0) > 0
+    strokes = _red_strokes(share_of(is_red, cells))
+    if strokes.any():  # A white cell in a pool of blood is purple, and nothing under red ink is.
+        strokes &= share_of((blue >= red) & (green < _DARK), cells) == 0
+    return is_green_or_blue | strokes
+
+
+def _red_strokes(red_share: NDArray[np.floating]) -> Mask:
+    """Blood and muscle are as red as ink, but gaps and nuclei break them up."""
+    is_solid = (red_share > _SOLID_SHARE).view(np.uint8)
+    middles = cv2.erode(is_solid, _SQUARE, iterations=2)  # A stroke may go on beyond the tile.
+    return (cv2.dilate(middles, _SQUARE, iterations=4) > 0) & (red_share > _INK_SHARE)
 
 
 def is_black(coarse: Pixels, cells: tuple[int, int]) -> Mask:
