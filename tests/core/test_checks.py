@@ -64,6 +64,14 @@ def test_an_even_sample_has_clopper_and_pearsons_interval(hits):
     assert limits == pytest.approx(binomtest(hits, 100).proportion_ci(method="exact"), abs=0.005)
 
 
+def test_a_models_confidence_in_its_calls_does_not_raise_their_lower_limit():
+    """A later model's 19 calls, of which the three that were answered "yes" were the only true."""
+    chances = 1 / np.array([1, 1, 5.5, 1, 5.9, 1, 3.9])
+    answers = Answers(np.repeat([2, 3], [5, 2]), chances, np.isin(np.arange(7), [1, 5, 6]))
+    _, low, _ = estimate_members(np.array([0, 0, 12, 7]), np.array([0, 0, 7, 6.2]), answers)
+    assert np.quantile(low.sum(0), 0.025) == 3
+
+
 def test_the_stated_chances_are_those_of_the_draw():
     population, totals = Population([150, 400, 30]), []
     for seed in range(150):

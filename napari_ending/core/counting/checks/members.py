@@ -74,7 +74,9 @@ def estimate_members(
         return known[:, None] + random.binomial(unasked[:, None], shares)
 
     value = (known + unasked * share)[:, None]
-    return Members(value, simulated(yes, no + contrary), simulated(yes + contrary, no))
+    # A model's confidence in its own calls must not vouch for them.
+    least_yes = np.where(IS_CALL, effective * share + _TINY, yes)
+    return Members(value, simulated(least_yes, no + contrary), simulated(yes + contrary, no))
 
 
 def _contrary_answer(
