@@ -9,6 +9,8 @@ from PIL import Image
 
 import napari_ending as ending
 from napari_ending.core.images import samples
+from napari_ending.core.learning.deep.method import Method
+from napari_ending.core.learning.deep.step import deep_step
 from napari_ending.core.runtime.devices import available_devices
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
@@ -82,6 +84,25 @@ def label_folder(clicks, tmp_path):
     rows = "".join(f"{x},{y},{name}\n" for x, y, name in clicks)
     (folder / "tile.csv").write_text(f"x,y,class\n{rows}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def small_samples(tmp_path_factory):
+    """A corner of each sample tile, which has two of a deep step's squares."""
+    paths = {name: tmp_path_factory.mktemp("sample") / "a.png" for name in ("NEST", "STROMA")}
+    for name, path in paths.items():
+        corner = Image.open(getattr(samples, name)).reduce(2).crop((0, 450, 352, 578))
+        corner.save(path, dpi=(50_800, 50_800))
+    return paths
+
+
+@pytest.fixture
+def brief_training(small_samples, monkeypatch):
+    """For tests of what surrounds a deep step or taught outlines, not of how well they learn."""
+    for name, path in small_samples.items():
+        monkeypatch.setattr(samples, name, path)
+    monkeypatch.setitem(deep_step.__kwdefaults__, "method", Method(batch=2))
+    monkeypatch.setattr("napari_ending.core.learning.outlines.step._UPDATES", 0)
 
 
 @pytest.fixture(scope="session")

@@ -226,6 +226,7 @@ def test_an_image_lost_on_a_cluster_fails_alone(fate, cluster_here, tile, tmp_pa
     assert {row["image"] for row in read_csv(out / "cohort.csv")} == {"tile"}
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_deep_step_from_a_mask_and_its_review(tile, tmp_path):
     labels, new = tmp_path / "masks", tmp_path / "deep.ending"
     labels.mkdir()

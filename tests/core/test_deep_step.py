@@ -138,6 +138,7 @@ def test_only_objects_that_are_not_found_call_for_a_deep_step(model, clicks, pat
         )
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_it_can_be_cancelled_and_refuses_what_it_cannot_do(model, labelled_image):
     def cancel(activity, fraction):
         if activity.startswith("Training"):
@@ -153,6 +154,7 @@ def test_it_can_be_cancelled_and_refuses_what_it_cannot_do(model, labelled_image
             deep_step(detector, model, [labelled_image._replace(labels=[])])
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_the_same_labels_give_the_same_model_however_slow_the_machine(model, patch, clicks):
     def learn(pause):
         def progress(activity, fraction):
@@ -195,6 +197,7 @@ def test_a_harmful_step_is_pulled_back_or_declined(model, patch, clicks, monkeyp
     assert agreement(*(ending.predict(m, patch, mpp=0.5) for m in (model, spared))) > 0.9
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_it_keeps_sensitivities_and_learns_no_class_from_a_conflict(model, patch, clicks):
     labels = [Label(*clicks[0][:2], "inflammatory")]
     labels += [Label(*clicks[1][:2], name, Source.IMPORT) for name in ("plasma cell", "mast cell")]
@@ -225,6 +228,7 @@ def test_held_out_tissue_is_in_no_patch(model, nest, clicks):
     assert overlapped and not held_out.holds(images[0].slide.key, features.labelled.xy).any()
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_in_a_project_labels_stay_and_a_deleted_one_leaves_the_memory(
     two_class_model, tile, clicks, tmp_path, monkeypatch
 ):

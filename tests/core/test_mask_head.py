@@ -160,6 +160,7 @@ def test_a_few_large_outlines_do_not_spoil_the_rest_of_their_class(model, patch,
     assert np.median(ratio) == pytest.approx(1, abs=0.08) and (ratio != 1).any()
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_deleted_outline_leaves_no_trace_in_a_project(model, patch, cells, tmp_path):
     Image.fromarray(with_cells(patch, TAUGHT)).save(tmp_path / "cells.png")
     with closing(Project(tmp_path / "project", model)) as project:

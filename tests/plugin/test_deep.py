@@ -73,9 +73,11 @@ def test_the_model_s_outlines_can_be_split_and_deleted(artist, patch_nuclei):
     assert artist.app.pen.tool == Tool.CLICK
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_outlines_are_learnt_and_a_deep_step_is_cancelled_taken_and_discarded(
-    artist, qtbot, tmp_path
+    artist, qtbot, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr("napari_ending.core.learning.deep.step.UPDATES_PER_MINUTE", 60)
     page, learning, start = artist.widget.deep, artist.widget.learning, artist.project.model
     for x in range(40, 290, 50):
         labels = draw(artist, Tool.OUTLINE, *circle(x, 120))
