@@ -197,9 +197,11 @@ def test_bfloat16_finds_the_nuclei_that_float32_does(model, nest, monkeypatch):
     assert (half.channel[a] == full.channel[b]).sum() >= 0.99 * max(len(half), len(full))
 
 
-def test_prediction_and_quick_steps_load_neither_timm_nor_torchvision():
+def test_prediction_and_quick_steps_import_no_slow_library():
     script = (
-        "import sys, napari_ending as e, napari_ending.plugin.state.app; e.learn, e.load_model();"
+        "import sys, napari_ending as e, napari_ending.plugin.state.app; e.learn;"
+        "import numpy as np; rgb = np.random.default_rng(0).integers(60, 200, (200, 200, 3), 'u1');"
+        "e.predict(e.load_model(), rgb, mpp=0.5, device='cpu', include_unusable=True);"
         "sys.exit(bool({'timm', 'torchvision', 'torch._dynamo', 'sympy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -10,21 +10,21 @@ class AskTab(Panel):
     def __init__(self, app: App) -> None:
         super().__init__(app)
         asking = app.asking
-        self.questions = self.choice(
+        self.questions = self.explained_button(
             "Ask me", "Doubtful nuclei, whose labels would teach most", asking.questions
         )
-        self.alike = self.choice(
+        self.alike = self.explained_button(
             "Find more like these",
             "Nuclei like your labels of the chosen class",
             asking.more_like_these,
         )
-        self.new_types = self.choice(
+        self.new_types = self.explained_button(
             "Is there a new type?", "Groups of similar nuclei that fit no class", asking.new_types
         )
-        self.second_look = self.choice(
+        self.second_look = self.explained_button(
             "Check my labels", "Labels that the model strongly disagrees with", asking.second_look
         )
-        self.conflicts = self.choice(
+        self.conflicts = self.explained_button(
             "Settle conflicts",
             "Nuclei whose labels disagree, and so teach nothing",
             asking.conflicts,

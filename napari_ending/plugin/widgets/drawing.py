@@ -34,7 +34,7 @@ class DrawTab(Panel):
         self.column.addWidget(self.hint)
         about = f"With {FEWEST_OUTLINES} outlines of a class or more, Learn teaches their shape."
         self.column.addWidget(small_print(about))
-        self.complete = self.choice(
+        self.complete = self.explained_button(
             "Fully labelled region",
             "Drag a box in which you have labelled all of the chosen class",
             lambda: draw_region(app.labelling.begin_fully_labelled_region()),

@@ -12,27 +12,27 @@ class ExportTab(Panel):
 
     def __init__(self, app: App) -> None:
         super().__init__(app)
-        self.this_image = self.choice(
+        self.this_image = self.explained_button(
             "This image's nuclei…",
             "A table, GeoJSON for QuPath and, for a tile, a mask",
             partial(self._nuclei, False),
         )
-        self.all_images = self.choice(
+        self.all_images = self.explained_button(
             "All images' nuclei…",
             "The same for each image. Regions limit what is saved.",
             partial(self._nuclei, True),
         )
-        self.report = self.choice(
+        self.report = self.explained_button(
             "Report…",
             "A web page of methods, checks, results by case and changes",
             lambda: ask_for_report(self),
         )
-        self.model = self.choice(
+        self.model = self.explained_button(
             "Model…",
             "One file for a colleague to use and extend. It holds no images.",
             lambda: dialogs.new_name(self, "Save the model", "model.ending", app.exporting.model),
         )
-        self.labels = self.choice(
+        self.labels = self.explained_button(
             "Labels…",
             "Yours, for QuPath or another project, with the model",
             lambda: dialogs.folder(self, "A folder for the labels", app.exporting.labels),

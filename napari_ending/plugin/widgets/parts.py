@@ -58,7 +58,7 @@ class Panel(QWidget):
         button.setStyleSheet(_PRIMARY)
         return button
 
-    def choice(self, text: str, about: str, action: Callable[[], Any]) -> QPushButton:
+    def explained_button(self, text: str, about: str, action: Callable[[], Any]) -> QPushButton:
         """Adds a row: a button, and beside it what the button does."""
         button = self.button(text, "", action)
         button.setMinimumWidth(button.fontMetrics().horizontalAdvance(_LONGEST_CHOICE) + 24)
