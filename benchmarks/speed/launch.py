@@ -40,10 +40,19 @@ def open_panel():
 print(json.dumps(until(lambda: docked[1].panel, open_panel)), flush=True)
 os._exit(0)
 """
+_LAYERS = """
+import json, os, numpy
+from benchmarks.speed.clock import medians, open_viewer, until
+viewer = open_viewer()
+def add():
+    viewer.add_image(numpy.zeros((1000, 1000, 3), "u1"))
+print(json.dumps(medians([until(lambda: True, add) for _ in range(4)])), flush=True)
+os._exit(0)
+"""
 
 
-def opening_the_panel():
-    run = [sys.executable, "-c", _PANEL]
+def holds_in(script):
+    run = [sys.executable, "-c", script]
     return json.loads(subprocess.check_output(run, timeout=120))
 
 
@@ -54,5 +63,6 @@ def measure():
 
     results = {"napari and torch": launch(_BARE), "first overlay": launch(_OURS)}
     ratio = results["first overlay"] / results["napari and torch"]
-    panel = medians([opening_the_panel() for _ in range(3)])
-    return results | {"ratio": ratio, "help": command("--help"), "open the panel": panel}
+    for name, script in {"open the panel": _PANEL, "napari alone adds a layer": _LAYERS}.items():
+        results[name] = medians([holds_in(script) for _ in range(3)])
+    return results | {"ratio": ratio, "help": command("--help")}

@@ -63,11 +63,13 @@ class Reviewing:
         comparison, cell = self.transitions.comparison, (before, after)
         was, now = (comparison.channels[channel].name for channel in cell)
         count, open_images = int(self.transitions.counts[cell]), self._images()
-        share = min(_MOST_QUESTIONS / max(count, 1), 1)
+        share, unusable = min(_MOST_QUESTIONS / max(count, 1), 1), self.transitions.unusable
 
         def work(detector: Detector, progress: Progress) -> QuestionSet:
             images, random, questions = open_images(progress), np.random.default_rng(0), []
             for index, (image, cached_slide) in enumerate(images.items()):
+                if cached_slide.slide in unusable:
+                    continue
                 step = part(progress, index, len(images))
                 found = nuclei_in_cell(detector, comparison, cached_slide, cell, step)
                 drawn = found[random.random(len(found)) < share]

@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QHeaderView, QTableWidget, QTab
 
 from napari_ending.core.review.changes import Kind
 from napari_ending.core.review.transitions import Transitions
+from napari_ending.core.runtime.plurals import counted
 from napari_ending.plugin.state.app import App
 from napari_ending.plugin.state.comparing import Mode
 from napari_ending.plugin.widgets.parts import Panel, plain_label, plain_tip, swatch
@@ -114,8 +115,10 @@ class ChangesTab(Panel):
             return
         total = int(transitions.counts.sum())
         changed = total - int(transitions.counts.trace())
-        so_far = " found so far" if transitions.coverage else ""
-        self.summary.setText(f"{changed:,} of {total:,}{so_far} changed. Click a row to see them.")
+        so_far = " found so far" if transitions.tiles_counted < transitions.tiles_in_all else ""
+        unusable = counted(len(transitions.unusable), "unusable image")
+        more = f"Left out: {unusable}." if transitions.unusable else "Click a row to see them."
+        self.summary.setText(f"{changed:,} of {total:,}{so_far} changed. {more}")
         self.summary.setToolTip(transitions.coverage)
         self._fill(transitions)
 
