@@ -173,3 +173,9 @@ def test_a_fully_labelled_region_shows_false_calls(
         assert lymphocyte.precision.n * (1 - lymphocyte.precision.value) == pytest.approx(
             unlabelled_calls
         )
+
+
+def test_a_subtypes_labels_score_its_parent_in_a_model_that_lacks_it(report, model, clicks):
+    labels = [(x, y, "inflammatory: lymphocyte") for x, y, _ in clicks]
+    _, inflammatory, _ = report(model, model, labels)[1]["scores"]["classes"]
+    assert inflammatory["labels"] == 20 and inflammatory["after"]["recall"]["value"] == 1

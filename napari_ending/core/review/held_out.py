@@ -17,10 +17,12 @@ from napari_ending.core.model.migrations import place_old_labels
 from napari_ending.core.model.model import Model
 from napari_ending.core.nuclei.candidates import Located
 from napari_ending.core.nuclei.channels import BACKGROUND, UNKNOWN
+from napari_ending.core.nuclei.class_tree import is_kind_of
 from napari_ending.core.nuclei.classes import NucleusClass, channel_by_key, class_key
 from napari_ending.core.nuclei.labels import Label, points_of
 from napari_ending.core.nuclei.places import same_nucleus
 from napari_ending.core.review.complete_regions import Unlabelled
+from napari_ending.core.runtime.plurals import counted
 from napari_ending.core.runtime.progress import Progress, silent, track
 
 _FOLDS = 5
@@ -90,15 +92,18 @@ def hold_out(
     sentences = [method] if is_trained.any() else []
     if count := int(is_deep_trained.sum()):
         sentences.append(
-            f"{count:,} label(s) trained the network in a deep step, and are left out."
+            f"{counted(count, 'label')} trained the network in a deep step, and cannot be scored."
         )
     return HeldOut(channel, confidence, measured, " ".join(sentences))
 
 
 def true_channels(classes: Sequence[NucleusClass], labels: Sequence[Label]) -> NDArray[np.integer]:
-    """Each label's channel, or `UNKNOWN` if its class is not among these."""
-    lookup = channel_by_key(classes)
-    return np.array([lookup.get(class_key(label.name), UNKNOWN) for label in labels], int)
+    """Each label's channel or, failing that, its nearest ancestor's. Or else `UNKNOWN`."""
+    lookup, channels = channel_by_key(classes), {}
+    for name in {label.name for label in labels}:
+        kin = [key for key in lookup if is_kind_of(name, key)]
+        channels[name] = lookup[max(kin, key=len)] if kin else UNKNOWN
+    return np.array([channels[label.name] for label in labels], int)
 
 
 def _folds(
