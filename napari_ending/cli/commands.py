@@ -13,6 +13,7 @@ from napari_ending.cli.terminal import Application, complain, running, say, warn
 from napari_ending.core.images.pixel_size import PixelSize
 from napari_ending.core.learning.deep import DEFAULT_MINUTES
 from napari_ending.core.runtime.errors import EndingError
+from napari_ending.core.runtime.plurals import counted
 
 if TYPE_CHECKING:
     from napari_ending.core.runtime.devices import Device
@@ -110,7 +111,7 @@ def predict(
     if by_case:
         typer.echo(f"Wrote {by_case}.")
     if failed := sum(isinstance(result, EndingError) for _, result in outcomes):
-        say(f"{failed} of {len(outcomes)} image(s) were skipped.")
+        say(f"Skipped {failed} of {counted(len(outcomes), 'image')}.")
         raise typer.Exit(1)
 
 
@@ -214,7 +215,7 @@ def export(
 
         with closing(Project(project)) as opened:
             count = export_labels(opened.snapshot(), output, progress)
-    typer.echo(f"Wrote the model and {count:,} label(s) in {output}.")
+    typer.echo(f"Wrote the model and {counted(count, 'label')} in {output}.")
 
 
 @app.command()

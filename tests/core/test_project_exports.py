@@ -93,7 +93,7 @@ def test_exported_labels_read_back_as_they_were_without_predictions(project, til
     labels, model_id = by_people(project.labels.on(1)), project.model.id
     project.close()
 
-    assert "22 label(s)" in run("export", project.folder, "-o", tmp_path / "out")
+    assert "22 labels" in run("export", project.folder, "-o", tmp_path / "out")
     (read,) = read_labelled_images(tile, tmp_path / "out" / "labels", 0.5)
     assert [(n.x, n.y, n.name, n.outline) for n in read.labels] == [
         (n.x, n.y, n.name, n.outline) for n in labels

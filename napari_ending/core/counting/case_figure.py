@@ -26,6 +26,7 @@ _MOST_NAMES = 40
 _WIDEST_LINEAR = 20
 """An axis that reached further than this many medians would flatten most cases."""
 _COLUMN_INCHES, _PAGE_INCHES = 3.4, 7.0
+_LETTER_INCHES = 0.07
 
 
 def draw_cases(
@@ -37,9 +38,11 @@ def draw_cases(
 
     cases = max(map(len, counts.values()))
     width = min(max(_COLUMN_INCHES, 1.2 + 0.24 * cases), _PAGE_INCHES)
+    names = [_clipped(row.case.name) for rows in counts.values() for row in rows]
+    names_inches = _LETTER_INCHES * max(map(len, names), default=0) if cases <= _MOST_NAMES else 0
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # SVG leaves fonts to its reader.
-        figure = Figure((width, 1.1 + 2.1 * len(counts)), layout="constrained")
+        figure = Figure((width, 0.9 + names_inches + 2.1 * len(counts)), layout="constrained")
         panels = figure.subplots(len(counts), squeeze=False)[:, 0]
         for axes, (name, rows) in zip(panels, counts.items(), strict=True):
             _draw_panel(axes, name, [row for row in rows if row.area_mm2], axes is panels[-1])

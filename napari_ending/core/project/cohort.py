@@ -119,7 +119,7 @@ class Cohort:
         """For the report. It has the classes that were checked or taught, or else all."""
         model, version, images = self.snapshot.model, self.snapshot.version.number, self.images()
         checks = {
-            f"{check.name}: check {check.id}, of v{number}": result
+            f"{check.name} (check {check.id}, scoring v{number})": result
             for check in self.checks.all()
             for number in check.scored_versions
             if (result := self.checks.result(check, number, self.cases))

@@ -30,7 +30,7 @@ def crop(spot: Spot) -> Pixels:
     shrink = CROP_UM / spot.cached_slide.slide.mpp / CROP_PX
     picture = _centred(spot, CROP_PX, shrink)
     corners = (corner_marks(spot) / shrink + CROP_PX / 2).round().astype(np.int32)
-    for colour, width in (((0, 0, 0), 3), ((255, 255, 255), 1)):
+    for colour, width in (((0, 0, 0), 3), ((255, 255, 255), 2)):
         cv2.polylines(picture, list(corners), False, colour, width)
     return picture
 

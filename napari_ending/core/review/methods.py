@@ -13,14 +13,13 @@ from napari_ending.core.runtime.plurals import counted
 def describe_methods(
     model: Model, images: int, pixel_sizes: Collection[float], checks: Sequence[CheckResult]
 ) -> str:
-    low, high = min(pixel_sizes, default=0), max(pixel_sizes, default=0)
-    sizes = f"{low:.4g}" if f"{low:.4g}" == f"{high:.4g}" else f"{low:.4g} to {high:.4g}"
-    scale = f" of {sizes} µm/px" if pixel_sizes else ""
     sentences = [
-        f"Nuclei were found and classified in {counted(images, 'H&E image')}{scale} with "
+        f"Nuclei were found and classified in {describe_images(images, pixel_sizes)} with "
         f"napari-ending {version('napari-ending')} and model {model.id}, whose network works at "
         f"{model.network.config.mpp:g} µm/px.",
         _teaching(model),
+        "By default the program leaves out images that it judges unusable, and tissue that is "
+        "blurred, damaged, or under ink or dust.",
         "Densities are per mm² of tissue, which leaves out glass and includes spaces narrower "
         f"than {WIDEST_GAP_UM} µm.",
     ]
@@ -35,6 +34,12 @@ def describe_methods(
     else:
         sentences.append("No blind check was made, so counts are not corrected for its errors.")
     return " ".join(sentences)
+
+
+def describe_images(count: int, pixel_sizes: Collection[float]) -> str:
+    low, high = min(pixel_sizes, default=0), max(pixel_sizes, default=0)
+    sizes = f"{low:.4g}" if f"{low:.4g}" == f"{high:.4g}" else f"{low:.4g} to {high:.4g}"
+    return counted(count, "H&E image") + (f" of {sizes} µm/px" if pixel_sizes else "")
 
 
 def _teaching(model: Model) -> str:

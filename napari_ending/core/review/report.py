@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from PIL import Image
 
 from napari_ending.core.counting.case_figure import draw_cases
@@ -16,7 +15,7 @@ from napari_ending.core.counting.checks.result import CheckResult
 from napari_ending.core.review.assessment import Assessment
 from napari_ending.core.review.crops import CROP_UM, Spot, crop
 from napari_ending.core.review.forgetting import measure_forgetting
-from napari_ending.core.review.methods import describe_methods
+from napari_ending.core.review.methods import describe_images, describe_methods
 from napari_ending.core.review.templates import render
 from napari_ending.core.review.transitions import Transitions
 from napari_ending.core.runtime.own_files import write_at_or_beside
@@ -58,8 +57,7 @@ def write_report(
         comparison=comparison,
         has_before=comparison.before.id != comparison.after.id,
         transitions=transitions,
-        tissue=f"{len(transitions.pixel_sizes):,} image(s), at "
-        f"{', '.join(f'{mpp:.4g}' for mpp in sizes)} µm/px. {transitions.coverage}",
+        tissue=f"{describe_images(len(transitions.pixel_sizes), sizes)}. {transitions.coverage}",
         forgetting=forgetting,
         scores=scores,
         trend=assessment.trend,
@@ -91,7 +89,7 @@ def write_report(
 
 def _galleries(transitions: Transitions) -> list[dict[str, Any]]:
     comparison = transitions.comparison
-    cells = [(b, a) for b, a in np.argwhere(transitions.counts).tolist() if b != a]
+    cells = [(before, after) for before, after in transitions.cells() if before != after]
     return [
         {
             "before": comparison.name(before),
@@ -100,7 +98,7 @@ def _galleries(transitions: Transitions) -> list[dict[str, Any]]:
             "kind": comparison.kind(before, after),
             "crops": [_jpeg(spot) for spot in transitions.examples(before, after)[:_CROPS]],
         }
-        for before, after in sorted(cells, key=lambda c: -transitions.counts[c])[:_GALLERIES]
+        for before, after in cells[:_GALLERIES]
     ]
 
 

@@ -47,6 +47,10 @@ class Scores(BaseModel):
     classes: list[ClassReview]
     method: str
 
+    @property
+    def has_figures(self) -> bool:
+        return any(review.labels or review.after.f1 for review in self.classes)
+
     def means(self, side: str) -> dict[str, float | None]:
         """Mean F1 over the measured old classes, new classes, and all, as the papers report it."""
         f1 = [(c.is_new, getattr(c, side).f1) for c in self.classes]

@@ -49,8 +49,9 @@ class CheckResult(BaseModel):
             for figure in (self.precision, self.recall)
         )
         return (
-            f"{self.name}, from {self.answers:,} blind answers: precision {precision}, recall "
-            f"{recall}. The model counts {self.calls:,}; the corrected count is {self.count:,.0f}."
+            f"For {self.name}, {self.answers:,} blind answers gave precision {precision} and "
+            f"recall {recall}. The model counts {self.calls:,}; "
+            f"the corrected count is {self.count:,.0f}."
         )
 
     @property
