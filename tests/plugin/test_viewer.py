@@ -36,6 +36,9 @@ def test_work_survives_closing_the_widget_and_naming_the_project(teacher, tmp_pa
 
     user.menu(user.widget.project.menu, "New")
     assert not user.project.labels.tally()
+    user.will_pick(tmp_path)
+    user.menu(user.widget.project.menu, "Open…")
+    assert "is not a project" in user.notice and user.project.is_open
     user.press(user.widget.project.resume)
     user.will_pick(tmp_path / "My project")
     user.menu(user.widget.project.menu, "Save as")

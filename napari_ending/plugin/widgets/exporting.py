@@ -13,18 +13,18 @@ class ExportTab(Panel):
     def __init__(self, app: App) -> None:
         super().__init__(app)
         self.this_image = self.explained_button(
-            "This image's nuclei…",
-            "A table, GeoJSON for QuPath and, for a tile, a mask",
+            "This image…",
+            "Its nuclei, as a table, GeoJSON for QuPath and a tile's mask",
             partial(self._nuclei, False),
         )
         self.all_images = self.explained_button(
-            "All images' nuclei…",
-            "The same for each image. Regions limit what is saved.",
+            "All images…",
+            "The same for each. Regions limit what is saved.",
             partial(self._nuclei, True),
         )
         self.report = self.explained_button(
             "Report…",
-            "A web page of methods, checks, results by case and changes",
+            "A web page of methods, checks and results",
             lambda: ask_for_report(self),
         )
         self.model = self.explained_button(

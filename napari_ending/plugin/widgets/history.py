@@ -19,7 +19,9 @@ class HistoryTab(Panel):
         self.list.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.list.setWordWrap(True)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setStyleSheet("QListWidget::item { min-height: 34px }")
+        self.list.setStyleSheet(
+            "QListWidget::item { min-height: 34px; border-bottom: 1px solid rgba(128, 128, 128, 140) }"
+        )
         self.go = self.button(
             "Return to it",
             "Make the selected version the current one. No version or label is lost.",

@@ -24,6 +24,7 @@ class TextTable(QTableView):
         self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         self.setWordWrap(False)
         self.setStyleSheet("QTableView::item, QHeaderView::section { padding: 1px 4px }")
+        self.horizontalHeader().setHighlightSections(False)
         self.verticalHeader().hide()
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().lineSpacing() + 6)
 
