@@ -131,7 +131,9 @@ def _is_glass(rgb: Pixels) -> bool:
 def whiten_unscanned(rgb: Pixels) -> Pixels:
     """Unscanned areas and an eyepiece's surround are black, in larger blocks than any in tissue."""
     black = cv2.inRange(rgb, (0, 0, 0), (_BLACK,) * 3)
-    if cv2.countNonZero(black) < _UNSCANNED_PX**2:
+    # Any such block holds three by three of these samples, which are quicker to search.
+    samples = black[:: _UNSCANNED_PX // 3, :: _UNSCANNED_PX // 3]
+    if not cv2.erode(samples, np.ones((3, 3), np.uint8)).any():
         return rgb
     blocks = cv2.morphologyEx(black, cv2.MORPH_OPEN, np.ones((_UNSCANNED_PX + 1,) * 2, np.uint8))
     return rgb | cv2.dilate(blocks, np.ones((5, 5), np.uint8))[..., None].astype(np.uint8)

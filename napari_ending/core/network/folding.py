@@ -8,20 +8,29 @@ import copy
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from napari_ending.core.network.convnext import Block
 from napari_ending.core.network.layers import ConvBlock
+from napari_ending.core.network.mask_head import Mixer
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.onednn import convolve
 from napari_ending.core.runtime.devices import CPU
+
+_BAND_VALUES = 1_000_000
+"""A block widens a feature map fourfold. On a CPU it does so to this much at a time, which stays in
+the cache, and which the allocator does not have to fetch afresh from the system."""
 
 
 def folded(network: Network, device: torch.device, dtype: torch.dtype = torch.float32) -> Network:
     """`dtype` is for the feature maps. The proposal maps stay float32, or their peaks would tie."""
     result = copy.deepcopy(network)
     _fold(result)
+    if result.mask_head and device.type == "cpu":  # A GPU would plan anew for each count of nuclei.
+        mixers: Any = result.mask_head.mixers
+        result.mask_head.mixers = nn.ModuleList(map(_Mixer, mixers))
     for part in (result.backbone, result.mask_head, *result.decoder.children()):
         if part is not None and part is not result.decoder.output:
             part.to(dtype)
@@ -68,4 +77,28 @@ class _Block(nn.Module):
         self.expand, self.project = _Conv(mlp.fc1, "gelu"), _Conv(mlp.fc2)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.project(self.expand(self.norm(self.mix(x))), x)
+        """It overwrites `x`."""
+        mixed, rows = self.mix(x), x.shape[2]
+        if x.is_cpu and len(x) == 1:
+            rows = -(-rows // (x.numel() // _BAND_VALUES + 1))
+        for top in range(0, x.shape[2], rows):
+            band = np.s_[:, :, top : top + rows]
+            self.project(self.expand(self.norm(mixed[band])), x[band])
+        return x
+
+
+class _Mixer(nn.Module):
+    """The mask head's mixer as a convolution along the rays, so that none is copied three times."""
+
+    def __init__(self, mixer: Mixer) -> None:
+        super().__init__()
+        width, self._step = mixer.out_features, mixer.step
+        with torch.device("meta"):  # So that no random number is drawn in a seeded run.
+            conv = nn.Conv2d(width, width, (1, 3), dilation=(1, mixer.step))
+        weight = mixer.weight.view(width, 1, 3, width).permute(0, 3, 1, 2)
+        conv.weight, conv.bias = nn.Parameter(weight, requires_grad=False), mixer.bias
+        self.mix = _Conv(conv, "relu")
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        ring = torch.cat([hidden[:, -self._step :], hidden, hidden[:, : self._step]], 1)
+        return self.mix(ring[:, None].permute(0, 3, 1, 2))[:, :, 0].mT

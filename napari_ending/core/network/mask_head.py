@@ -57,6 +57,18 @@ class Redrawn(NamedTuple):
     """A logit of the new outline's overlap (IoU) with a true nucleus."""
 
 
+class Mixer(nn.Linear):
+    """Mixes each ray, of (n, RAYS, width), with the two that are `step` away."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__(3 * _WIDTH, _WIDTH)
+        self.step = step
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        neighbours = [hidden.roll(self.step, 1), hidden, hidden.roll(-self.step, 1)]
+        return F.relu(super().forward(torch.cat(neighbours, 2)))
+
+
 class MaskHead(nn.Module):
     """Convolutions round the circle of rays. Untrained, it changes nothing."""
 
@@ -64,7 +76,7 @@ class MaskHead(nn.Module):
         super().__init__()
         self.ray = nn.Linear(3 * len(_STEPS) + 2, _WIDTH)
         self.overall = nn.Linear(3, _WIDTH)
-        self.mixers = nn.ModuleList(nn.Linear(3 * _WIDTH, _WIDTH) for _ in _DILATIONS)
+        self.mixers = nn.ModuleList(Mixer(step) for step in _DILATIONS)
         self.share = nn.Linear(_WIDTH, _WIDTH)
         self.stretch = nn.Linear(_WIDTH, 1)
         self.quality = nn.Sequential(nn.Linear(_WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, 1))
@@ -88,8 +100,7 @@ class MaskHead(nn.Module):
         for mixer, step in zip(self.mixers, _DILATIONS, strict=True):
             if step == _DILATIONS[-1]:
                 hidden = hidden + self.share(hidden.mean(1, True))
-            neighbours = torch.cat([hidden.roll(step, 1), hidden, hidden.roll(-step, 1)], 2)
-            hidden = hidden + F.relu(mixer(neighbours))
+            hidden = hidden + mixer(hidden)
         redrawn = radii * (self.stretch(hidden)[..., 0].float() / 2).clamp(-2, 2).exp()
         quality = self.quality(hidden.mean(1))[:, 0].float()
         return Redrawn(redrawn.clamp(_LEAST_RADIUS_PX, MAX_RADIUS_PX), quality)

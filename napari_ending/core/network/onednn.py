@@ -23,8 +23,8 @@ _trusted: dict[tuple, bool] = {}
 
 
 def convolve(conv: nn.Conv2d, x: Tensor, activation: str, shortcut: Tensor | None) -> Tensor:
-    """`activation(conv(x))` or `conv(x) + shortcut`, on any device."""
-    if not (x.is_cpu and torch.backends.mkldnn.is_available()):
+    """`activation(conv(x))`, or `shortcut` with `conv(x)` added to it in place, on any device."""
+    if not (x.is_cpu and x.numel() and torch.backends.mkldnn.is_available()):
         return _plain(conv, x, activation, shortcut)
     form = x.dtype, conv.kernel_size, conv.dilation, conv.groups > 1, activation, shortcut is None
     try:
@@ -49,20 +49,22 @@ def _check(conv: nn.Conv2d, x: Tensor, activation: str, with_shortcut: bool) -> 
     """On a corner of the real input."""
     corner = x[:1, :, :16, :16].contiguous(memory_format=torch.channels_last)
     shortcut = conv(corner).flip(-1) if with_shortcut else None
-    expected = _plain(conv, corner, activation, shortcut).float()
+    spare = None if shortcut is None else shortcut.clone()
+    expected = _plain(conv, corner, activation, spare).float()
     gap = (_fused(conv, corner, activation, shortcut) - expected).abs().max()
     if not gap <= _TOLERANCE * expected.abs().max().clamp(min=1):
         raise ArithmeticError("it gave a wrong answer")
 
 
 def _plain(conv: nn.Conv2d, x: Tensor, activation: str, shortcut: Tensor | None) -> Tensor:
-    y = conv(x) if shortcut is None else conv(x).add_(shortcut)
+    y = conv(x) if shortcut is None else shortcut.add_(conv(x))
     return y if activation == "none" else getattr(F, activation)(y)
 
 
 def _fused(conv: nn.Conv2d, x: Tensor, activation: str, shortcut: Tensor | None) -> Tensor:
-    operator = torch.ops.mkldnn._convolution_pointwise
+    operators = torch.ops.mkldnn
     layer = conv.weight, conv.bias, conv.padding, conv.stride, conv.dilation, conv.groups
     if shortcut is None:
-        return operator(x, *layer, activation, [], "none")
-    return operator.binary(x, shortcut, *layer, "add", None, None, [], None)
+        return operators._convolution_pointwise(x, *layer, activation, [], "none")
+    add_to = operators._convolution_pointwise_.binary
+    return add_to(shortcut, x, *layer, "add", None, None, [], None)

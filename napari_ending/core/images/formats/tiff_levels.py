@@ -13,6 +13,7 @@ import tifffile
 from PIL import Image
 
 from napari_ending.core.images.formats.channels import white
+from napari_ending.core.images.formats.tiff_tiles import TiledPage, is_tiled_page
 from napari_ending.core.images.formats.whole import WholeImage
 from napari_ending.core.images.limits import check_piece
 from napari_ending.core.runtime.errors import EndingError
@@ -53,9 +54,11 @@ def read_levels(path: Path, series: Any, index: int, first_level: int) -> list[A
             return picture.asarray(level=first_level)
 
     def lazy(level: int) -> Any:
-        import zarr
-
         with _opened(path, index, level) as picture:
+            if is_tiled_page(picture.levels[level]):
+                return TiledPage(picture.levels[level].keyframe)
+            import zarr
+
             return zarr.open(picture.aszarr(level=level, fillvalue=white(series.dtype)), mode="r")
 
     if not is_small(series):
