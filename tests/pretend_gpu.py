@@ -14,12 +14,14 @@ import sys
 import threading
 import weakref
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map
 
+from napari_ending.core.runtime import devices
 from napari_ending.core.runtime.devices import CPU, GPU_LOCK
 
 aten = torch.ops.aten
@@ -192,6 +194,13 @@ def _count(op, args, kwargs, ends_there):
         _gpu.waits[_line()] += 1
 
 
+def _pinned(tensor):
+    """As in torch, the copy has the same strides, so an expanded tensor is refused."""
+    if isinstance(tensor, _OnGpu):
+        raise RuntimeError("only dense CPU tensors can be pinned")
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+
 def _line():
     frame = sys._getframe()
     while frame and not frame.f_globals.get("__name__", "").startswith("napari_ending"):
@@ -246,7 +255,8 @@ def pretend_gpu(trains=False):
         for name, answer in answers.items():
             patch(torch.cuda, name, lambda *_, answer=answer, **__: answer)
         patch(torch.accelerator, "current_accelerator", lambda *_, **__: None)
-        patch(torch.Tensor, "pin_memory", lambda tensor: tensor)
+        patch(torch.Tensor, "pin_memory", _pinned)
+        patch(devices, "_LASTING_THREAD", stack.enter_context(ThreadPoolExecutor(1)))
         patch(threading.Thread, "run", _in_this_thread()(threading.Thread.run))
         stack.enter_context(torch.backends.cudnn.flags(enabled=False))
         stack.enter_context(_in_this_thread())

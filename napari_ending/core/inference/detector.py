@@ -21,7 +21,7 @@ from napari_ending.core.network.network import Network
 from napari_ending.core.network.prototypes import describe
 from napari_ending.core.nuclei import outlines
 from napari_ending.core.nuclei.candidates import Candidates
-from napari_ending.core.runtime.devices import Device, upload
+from napari_ending.core.runtime.devices import Device, on_lasting_thread, upload
 from napari_ending.core.runtime.progress import Progress, silent, track
 from napari_ending.core.runtime.threads import ahead, in_parallel
 
@@ -114,7 +114,8 @@ class Detector:
         """
 
         def run(batch: list[tuple[R, list[Piece]]]) -> list[tuple[R, list[Findings]]]:
-            found = iter(self._run([piece for _, pieces in batch for piece in pieces]))
+            every = [piece for _, pieces in batch for piece in pieces]
+            found = iter(on_lasting_thread(partial(self._run, every)))
             return [(about, [next(found) for _ in pieces]) for about, pieces in batch]
 
         for finished in ahead(run, in_batches(ahead(read, items, readers)), threads=1):

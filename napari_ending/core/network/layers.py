@@ -18,4 +18,7 @@ class ConvBlock(nn.Sequential):
 
 def sliding_mean(features: Tensor, window: int) -> Tensor:
     """A bounded stand-in for global pooling, so that no result depends on the tile grid."""
+    if features.requires_grad and not features.is_cpu:
+        # With channels last, torch's gradient has been wrong on CUDA and has crashed Apple's GPUs.
+        features = features.contiguous()
     return F.avg_pool2d(features, window, 1, window // 2, count_include_pad=False)

@@ -5,6 +5,7 @@ import threading
 import traceback
 import warnings
 from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -19,6 +20,8 @@ CPU = torch.device("cpu")
 
 GPU_LOCK = threading.RLock()
 """Held by the one piece of work that has the GPU. Two at once can crash Apple's driver."""
+
+_LASTING_THREAD = ThreadPoolExecutor(1, "napari-ending GPU")
 
 
 def available_devices() -> list[str]:
@@ -42,6 +45,14 @@ def upload(values: Any, device: torch.device) -> Tensor:
     if device.type in ("cpu", "mps"):
         return tensor.to(device)
     return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def on_lasting_thread[T](work: Callable[[], T]) -> T:
+    """For GPU work from a thread that will soon end.
+
+    torch plans each convolution again for every thread, and never frees a thread's plans.
+    """
+    return _LASTING_THREAD.submit(work).result()
 
 
 class Device:
