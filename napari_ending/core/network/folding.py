@@ -87,18 +87,19 @@ class _Block(nn.Module):
         return x
 
 
-class _Mixer(nn.Module):
+class _Mixer(nn.Conv2d):
     """The mask head's mixer as a convolution along the rays, so that none is copied three times."""
 
     def __init__(self, mixer: Mixer) -> None:
-        super().__init__()
-        width, self._step = mixer.out_features, mixer.step
-        with torch.device("meta"):  # So that no random number is drawn in a seeded run.
-            conv = nn.Conv2d(width, width, (1, 3), dilation=(1, mixer.step))
+        width = mixer.out_features
+        super().__init__(width, width, (1, 3), dilation=(1, mixer.step))
         weight = mixer.weight.view(width, 1, 3, width).permute(0, 3, 1, 2)
-        conv.weight, conv.bias = nn.Parameter(weight, requires_grad=False), mixer.bias
-        self.mix = _Conv(conv, "relu")
+        self.weight, self.bias = nn.Parameter(weight, requires_grad=False), mixer.bias
+
+    def reset_parameters(self) -> None:
+        """No random number may be drawn, since this can be made in the middle of a seeded run."""
 
     def forward(self, hidden: Tensor) -> Tensor:
-        ring = torch.cat([hidden[:, -self._step :], hidden, hidden[:, : self._step]], 1)
-        return self.mix(ring[:, None].permute(0, 3, 1, 2))[:, :, 0].mT
+        step = self.dilation[1]
+        ring = torch.cat([hidden[:, -step:], hidden, hidden[:, :step]], 1)
+        return convolve(self, ring[:, None].permute(0, 3, 1, 2), "relu", None)[:, :, 0].mT

@@ -57,7 +57,8 @@ def _check(conv: nn.Conv2d, x: Tensor, activation: str, with_shortcut: bool) -> 
 
 
 def _plain(conv: nn.Conv2d, x: Tensor, activation: str, shortcut: Tensor | None) -> Tensor:
-    y = conv(x) if shortcut is None else shortcut.add_(conv(x))
+    y = F.conv2d(x, conv.weight, conv.bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+    y = y if shortcut is None else shortcut.add_(y)
     return y if activation == "none" else getattr(F, activation)(y)
 
 
