@@ -12,6 +12,7 @@ from napari_ending.core.images import samples
 from napari_ending.core.learning.deep.method import Method
 from napari_ending.core.learning.deep.step import deep_step
 from napari_ending.core.runtime.devices import available_devices
+from tests.helpers import briefly_taught_outlines
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -97,12 +98,17 @@ def small_samples(tmp_path_factory):
 
 
 @pytest.fixture
-def brief_training(small_samples, monkeypatch):
-    """For tests of what surrounds a deep step or taught outlines, not of how well they learn."""
+def brief_outlines():
+    with briefly_taught_outlines():
+        yield
+
+
+@pytest.fixture
+def brief_training(brief_outlines, small_samples, monkeypatch):
+    """For tests of what surrounds a deep step, not of how well it learns."""
     for name, path in small_samples.items():
         monkeypatch.setattr(samples, name, path)
     monkeypatch.setitem(deep_step.__kwdefaults__, "method", Method(batch=2))
-    monkeypatch.setattr("napari_ending.core.learning.outlines.step._UPDATES", 0)
 
 
 @pytest.fixture(scope="session")

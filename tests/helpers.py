@@ -1,4 +1,5 @@
 import csv
+from unittest.mock import patch
 
 import numpy as np
 import tifffile
@@ -33,3 +34,8 @@ def write_pyramid(path, pixels, mpp=0.5, levels=3, compression="zlib"):
             smaller = np.asarray(Image.fromarray(pixels).reduce(4**level))
             tiff.write(smaller, subfiletype=1, **options)
     return path
+
+
+def briefly_taught_outlines():
+    """Within it, a class's mask head gets as few updates as when many classes share them."""
+    return patch("napari_ending.core.learning.outlines.step._UPDATES", 0)

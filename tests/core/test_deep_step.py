@@ -34,7 +34,7 @@ from napari_ending.core.review.changes import Comparison, Kind
 from napari_ending.core.review.held_out import hold_out
 from napari_ending.core.review.transitions import count_transitions
 from napari_ending.core.runtime.progress import silent
-from tests.helpers import agreement
+from tests.helpers import agreement, briefly_taught_outlines
 
 CELL_RADIUS_PX = 30
 """30 µm across."""
@@ -64,7 +64,7 @@ def labelled_image(patch):
 
 @pytest.fixture(scope="module")
 def deep(taught, labelled_image):
-    with detecting(taught.network, "cpu") as detector:
+    with detecting(taught.network, "cpu") as detector, briefly_taught_outlines():
         return deep_step(detector, taught, [labelled_image], method=SHORT)
 
 

@@ -33,7 +33,7 @@ from napari_ending.core.nuclei.matching import nucleus_at
 from napari_ending.core.project.images import ImageEntry
 from napari_ending.core.project.project import Project
 from tests.core.test_deep_step import CELL_RADIUS_PX, TAUGHT, UNSEEN, with_cells
-from tests.helpers import agreement, write_pyramid
+from tests.helpers import agreement, briefly_taught_outlines, write_pyramid
 
 
 @given(st.integers(0, 10**6))
@@ -120,7 +120,8 @@ def cells():
 
 @pytest.fixture(scope="module")
 def taught_cells(model, patch, cells):
-    return learn(model, with_cells(patch, TAUGHT), cells)
+    with briefly_taught_outlines():
+        return learn(model, with_cells(patch, TAUGHT), cells)
 
 
 def test_outlines_teach_whole_cells_and_move_nothing_else(taught_cells, nest):
@@ -160,7 +161,7 @@ def test_a_few_large_outlines_do_not_spoil_the_rest_of_their_class(model, patch,
     assert np.median(ratio) == pytest.approx(1, abs=0.08) and (ratio != 1).any()
 
 
-@pytest.mark.usefixtures("brief_training")
+@pytest.mark.usefixtures("brief_outlines")
 def test_a_deleted_outline_leaves_no_trace_in_a_project(model, patch, cells, tmp_path):
     Image.fromarray(with_cells(patch, TAUGHT)).save(tmp_path / "cells.png")
     with closing(Project(tmp_path / "project", model)) as project:

@@ -210,6 +210,7 @@ def test_a_project_exports_the_heads_that_it_had_until_it_learns_again(old_proje
         assert exported.id == project.model.id and gone not in exported.memory.label_id
 
 
+@pytest.mark.usefixtures("brief_outlines")
 def test_a_project_moves_to_the_new_network_and_back(old_project, model, patch):
     with closing(Project(old_project)) as project:
         snapshot, old = project.snapshot(), project.model

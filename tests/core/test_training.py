@@ -22,7 +22,7 @@ encoder = "test_convnext"
 decoder_width = 16
 [schedule]
 steps = {steps}
-steps_of_mask_head = {steps}
+steps_of_mask_head = {steps_of_mask_head}
 batch = 4
 crop_px = 64
 learning_rate = 0.01
@@ -63,7 +63,8 @@ def recipe(patch, patch_nuclei, tmp_path):
             Image.fromarray(pixels).save(tmp_path / folder / "a.png")
 
     def write(steps=12, complete="true"):
-        (tmp_path / "recipe.toml").write_text(RECIPE.format(steps=steps, complete=complete))
+        text = RECIPE.format(steps=steps, steps_of_mask_head=1 + steps // 4, complete=complete)
+        (tmp_path / "recipe.toml").write_text(text)
         return tmp_path / "recipe.toml"
 
     return write
@@ -71,7 +72,7 @@ def recipe(patch, patch_nuclei, tmp_path):
 
 def test_the_train_command_makes_a_model_that_finds_nuclei(recipe, patch, patch_nuclei, tmp_path):
     output = tmp_path / "new.ending"
-    result = CliRunner().invoke(app, ["train", str(recipe(steps=250)), "-o", str(output)])
+    result = CliRunner().invoke(app, ["train", str(recipe(steps=90)), "-o", str(output)])
     assert result.exit_code == 0, result.output
     found = ending.predict(ending.load_model(output), patch, mpp=0.5)
     paired = len(near_pairs(found.xy, patch_nuclei.xy, 6)[0])
@@ -116,7 +117,7 @@ def test_points_are_given_the_outlines_that_a_model_finds(recipe):
 
 
 def test_training_can_start_from_a_model(recipe, tmp_path):
-    first = ending.train(recipe(), device="cpu")
+    first = ending.train(recipe(steps=2), device="cpu")
     ending.save_model(first, tmp_path / "first.ending")
     path = recipe(steps=1)
     path.write_text('start = "first.ending"' + path.read_text().replace("0.01", "1e-9"))
