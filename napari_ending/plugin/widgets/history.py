@@ -20,7 +20,7 @@ class HistoryTab(Panel):
         self.list.setWordWrap(True)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setStyleSheet(
-            "QListWidget::item { min-height: 34px; border-bottom: 1px solid rgba(128, 128, 128, 140) }"
+            "QListWidget::item { min-height: 34px; border-bottom: 1px solid gray }"
         )
         self.go = self.button(
             "Return to it",
