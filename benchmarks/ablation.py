@@ -23,9 +23,9 @@ NETWORKS = {
     "evolving-fusion": {"semantic_enhancement": False},
     FULL: {},
 }
-PAPERS_PROTOTYPE = {"measurements": 0.0, "strength": 0.0}
 DRAWS = range(5)
 STEP_VARIANTS = {
+    "with measurements": {},
     "no bank": {"bank_weight": 1e-6, "scarce_bank_weight": 1e-6},
     "no context": {"context_weight": 0},
     "no whitening": {"whitening": 0},
@@ -34,13 +34,17 @@ STEP_VARIANTS = {
 }
 
 
-def model(network, name, shares):
-    """`network` with heads fitted to prototypes in which the parts have these shares."""
-    if not (RUNS / f"{network}.ending.checkpoint").exists():
-        trained("no-spindle", network, STEPS, **NETWORKS[network])
-    shutil.copy(RUNS / f"{network}.ending.checkpoint", RUNS / f"{name}.ending.checkpoint")
-    with patch.object(projection, "_VARIANCE_SHARE", projection._VARIANCE_SHARE._replace(**shares)):
-        return trained("no-spindle", name, STEPS, **NETWORKS[network])
+def with_papers_prototype(network):
+    shares = projection._VARIANCE_SHARE._replace(measurements=0.0, strength=0.0)
+    with patch.object(projection, "_VARIANCE_SHARE", shares):
+        return trained("no-spindle", network, STEPS, **NETWORKS[network])
+
+
+def with_measurements():
+    """The full network again, from its last checkpoint, with heads fitted to our prototype."""
+    with_papers_prototype(FULL)
+    shutil.copy(RUNS / f"{FULL}.ending.checkpoint", RUNS / "with-measurements.ending.checkpoint")
+    return trained("no-spindle", "with-measurements", STEPS)
 
 
 def elsewhere(start):
@@ -71,16 +75,13 @@ def measure(start):
     }
 
 
+def run(name):
+    if name in NETWORKS:
+        return measure(with_papers_prototype(name))
+    start, settings = with_measurements(), replace(DEFAULTS, **STEP_VARIANTS[name])
+    with patch.object(step, "fit_heads", partial(fit_heads, settings=settings)):
+        return measure(start)
+
+
 if __name__ == "__main__":
-    results = {}
-    for network in NETWORKS:
-        start = model(network, f"{network}-alone", PAPERS_PROTOTYPE)
-        results[network] = measure(start)
-    start = model(FULL, "with-measurements", {})
-    results["with measurements"] = measure(start)
-    for name, changes in STEP_VARIANTS.items():
-        with patch.object(
-            step, "fit_heads", partial(fit_heads, settings=replace(DEFAULTS, **changes))
-        ):
-            results[name] = measure(start)
-    record("ablation", results)
+    record("ablation", {name: run(name) for name in [*NETWORKS, *STEP_VARIANTS]})
