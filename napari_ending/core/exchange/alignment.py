@@ -17,6 +17,7 @@ from napari_ending.core.inference.detector import Detector, detecting
 from napari_ending.core.model.file import load_model
 from napari_ending.core.nuclei.classes import NOT_A_NUCLEUS, class_key
 from napari_ending.core.nuclei.labels import Label, points_of, positions
+from napari_ending.core.nuclei.matching import distinct
 from napari_ending.core.nuclei.outlines import Floats
 from napari_ending.core.runtime.errors import EndingError
 
@@ -78,8 +79,7 @@ def _sample(labels: Mapping[Slide, Sequence[Label]]) -> list[_Point]:
     points = []
     for slide, own in labels.items():
         xy = points_of([label for label in own if class_key(label.name) != NOT_A_NUCLEUS])
-        _, apart = np.unique(xy * slide.mpp // _APART_UM, axis=0, return_index=True)
-        points += [_Point(slide, xy[row]) for row in apart]
+        points += [_Point(slide, xy[row]) for row in distinct(xy * slide.mpp // _APART_UM)]
     return [points[row] for row in np.random.default_rng(0).permutation(len(points))[: _ROUNDS[-1]]]
 
 

@@ -75,15 +75,18 @@ def read_our_nuclei(path: Path, slide: Slide) -> dict[int, Mark]:
 
 def _parse(path: Path) -> Any:
     try:
-        return json.loads(read_text(path))
+        # The hook runs Python for each object, so other threads get their turn meanwhile.
+        return json.loads(read_text(path), object_hook=lambda members: members)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON ({error})") from error
 
 
 def _features(node: Any) -> Iterator[dict[str, Any]]:
+    """It empties `node` as it goes, since freeing a large document at once would hold the GIL."""
     if isinstance(node, list):
-        for item in node:
-            yield from _features(item)
+        node.reverse()
+        while node:
+            yield from _features(node.pop())
     elif node["type"].lower() == "featurecollection":
         yield from _features(node["features"])
     elif node["type"].lower() == "feature":

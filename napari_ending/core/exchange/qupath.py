@@ -34,6 +34,8 @@ COMPLETE_FOR = "completeFor"
 
 _OPENING = '{"type":"FeatureCollection","napari-ending":'
 _IGNORED_RGB = (180, 180, 180)
+_SHAPES_AT_A_TIME = 500
+"""Shapely holds the GIL while it prints them."""
 
 
 class GeoJSONWriter:
@@ -102,14 +104,16 @@ def labels_as_geojson(
         properties.append(
             {"objectType": "annotation", "name": region.name, COMPLETE_FOR: sorted(region.classes)}
         )
-    geometries = shapely.to_geojson(shapely.transform(shapes, lambda xy: xy - origin))
-    features = [
-        {"type": "Feature", "geometry": orjson.Fragment(geometry), "properties": own}
-        for geometry, own in zip(geometries, properties, strict=True)
-    ]
-    return orjson.dumps(
-        {"type": "FeatureCollection", LABELS_MEMBER: {"origin": origin}, "features": features}
-    )
+    features = []
+    for start in range(0, len(shapes), _SHAPES_AT_A_TIME):
+        some = slice(start, start + _SHAPES_AT_A_TIME)
+        geometries = shapely.to_geojson(shapely.transform(shapes[some], lambda xy: xy - origin))
+        features += [
+            orjson.dumps({"type": "Feature", "geometry": orjson.Fragment(text), "properties": own})
+            for text, own in zip(geometries, properties[some], strict=True)
+        ]
+    about = orjson.dumps({"type": "FeatureCollection", LABELS_MEMBER: {"origin": origin}})
+    return b"".join([about.removesuffix(b"}"), b',"features":[', b",".join(features), b"]}"])
 
 
 def _positions(xy: Floats) -> list[Column]:

@@ -22,6 +22,7 @@ from napari_ending.core.nuclei.matching import (
     Indices,
     Outlined,
     Outlines,
+    distinct,
     drawn_outline_at,
     nucleus_clicked,
 )
@@ -100,8 +101,9 @@ def _clicks_alike(labels: Sequence[Label], found: Outlined, mpp: float) -> Indic
     """Pairs of a click and the drawn outline, or another click, that means the same nucleus."""
     clicks = np.flatnonzero([label.outline is None for label in labels])
     xy = points_of(labels)[clicks]
-    centres, distinct = np.unique(found.xy, axis=0, return_index=True)
-    meant = nucleus_clicked(xy, Outlines(centres, found.radii[distinct]), mpp)
+    rows = distinct(found.xy)
+    centres = found.xy[rows]
+    meant = nucleus_clicked(xy, Outlines(centres, found.radii[rows]), mpp)
     is_found = meant >= 0
 
     outline_at = drawn_outline_at(labels)

@@ -94,6 +94,12 @@ def drawn_outline_at(labels: Sequence[Label]) -> Callable[[Floats], Indices]:
     return holders
 
 
+def distinct(points: Floats) -> Indices:
+    """The first row of each different point, in order of x and then of y."""
+    # As complex numbers, since NumPy holds the GIL while it sorts rows.
+    return np.unique(points[:, 0] + 1j * points[:, 1], return_index=True)[1]
+
+
 def label_of_each(labels: Sequence[Label], nuclei: Outlined) -> Indices:
     """For each nucleus, the label that lies in it, or else whose drawn outline holds it."""
     label = drawn_outline_at(labels)(nuclei.xy)
