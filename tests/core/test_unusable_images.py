@@ -3,10 +3,19 @@
 import json
 from contextlib import closing
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 import napari_ending as ending
+from napari_ending.core.images.opening import open_slide
+from napari_ending.core.images.quality.gauge import ANSWERS
+from napari_ending.core.images.quality.screening import may_be_unusable
+from napari_ending.core.images.surface import Surface
+from napari_ending.core.images.tiling import Grid, Tile
+from napari_ending.core.images.tissue import TissueMap
 from napari_ending.core.inference.detector import detecting
 from napari_ending.core.nuclei.labels import Label
 from tests.cli.test_commands import run
@@ -61,3 +70,13 @@ def test_a_review_leaves_it_out_and_says_so(model, tile, swapped, label_folder, 
     assert "swapped.png was left out: not H&E" in caplog.text
     _, labels, mentions = review(swapped, labels=label_folder, include_unusable=True)
     assert labels > 10 and not mentions
+
+
+@given(st.integers(0, 1000), st.floats(0.5, 1), st.integers(1, 4))
+def test_screening_lets_no_unusable_image_through(patch, seed, flawed_share, flaw):
+    grid, chance = Grid(open_slide(patch, 0.5), 0.5), np.random.default_rng(seed)
+    stained, is_flawed = chance.integers(0, 256, (8, 10)), chance.random((8, 10)) < flawed_share
+    votes = chance.dirichlet(np.ones(ANSWERS)) * 10 + 100 * (np.arange(ANSWERS) == 3)
+    surface = Surface(stained.astype("u1"), (is_flawed * flaw).astype("u1"), votes)
+    verdict = TissueMap(grid, {Tile(0, 0): surface}).verdict
+    assert may_be_unusable(grid, [surface]) >= verdict.is_unusable

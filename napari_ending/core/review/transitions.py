@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_ending.core.images.quality.screening import may_be_unusable
 from napari_ending.core.images.slide import Slide
 from napari_ending.core.images.tissue import TissueMap
 from napari_ending.core.images.verdict import Verdict
@@ -131,8 +132,9 @@ def count_transitions(
         for tile, surface, changes in comparison.examine(detector, cached_slide, tiles, share):
             surfaces[tile] = surface
             extended.add(cached_slide, changes)
-        is_judged = surfaces and not (include_unusable or cached_slide.insisted)
-        if is_judged and (verdict := TissueMap(grid, surfaces).verdict).is_unusable:
+        is_wanted = include_unusable or cached_slide.insisted
+        is_suspect = not is_wanted and surfaces and may_be_unusable(grid, surfaces.values())
+        if is_suspect and (verdict := TissueMap(grid, surfaces).verdict).is_unusable:
             transitions.unusable[cached_slide.slide] = verdict
         else:
             transitions = extended

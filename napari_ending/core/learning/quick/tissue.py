@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from napari_ending.core.images.quality.judging import Evidence, judge
-from napari_ending.core.images.surface import CELL_PX, Surface
+from napari_ending.core.images.quality.screening import looks_wrong
 from napari_ending.core.images.tiling import Tile
 from napari_ending.core.inference.cached_slide import CachedSlide
 from napari_ending.core.inference.detector import Detector
@@ -26,6 +25,7 @@ def sample_tiles(
     slides: Sequence[CachedSlide],
     progress: Progress = silent,
     count: int = SAMPLED_TILES,
+    tries: int = _TILES_TRIED,
 ) -> Iterator[tuple[int, Tile, Candidates]]:
     """Up to `count` tiles with nuclei, each after its slide's index. Only pixels decide which.
 
@@ -36,26 +36,19 @@ def sample_tiles(
         rows, columns = detector.grid(cached_slide.slide).span()
         row, column = np.indices((len(rows), len(columns))).reshape(2, -1)
         ranks = random_ranks(cached_slide.slide.key, row, column)
-        for at in ranks.argsort()[:_TILES_TRIED]:
+        for at in ranks.argsort()[:tries]:
             drawn.append((int(ranks[at]), index, Tile(int(row[at]), int(column[at]))))
     used = 0
-    for _, index, tile in heapq.nsmallest(_TILES_TRIED, drawn):
+    for _, index, tile in heapq.nsmallest(tries, drawn):
         progress("Sampling the tissue", used / count)
         ((_, (found, surface)),) = detector.examine(slides[index], [tile])
-        if _looks_wrong(surface, slides[index], detector.network.config.mpp):
-            used += 1
-        elif len(found):
-            yield index, tile, found
+        if len(found):
+            grid = detector.grid(slides[index].slide)
+            if slides[index].insisted or not looks_wrong(grid, surface):
+                yield index, tile, found
             used += 1
         if used == count:
             return
-
-
-def _looks_wrong(surface: Surface, cached_slide: CachedSlide, network_mpp: float) -> bool:
-    """By the gauge alone, since nuclei in flawed cells are left out already."""
-    read_mm2 = surface.flaw.size * (CELL_PX * network_mpp / 1000) ** 2
-    verdict = judge(Evidence(surface.votes, {}, read_mm2, 0), cached_slide.slide.mpp)
-    return verdict.is_unusable and not cached_slide.insisted
 
 
 def sample_nuclei(parts: Iterable[Located], count: int, width: int) -> Located:

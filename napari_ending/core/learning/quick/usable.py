@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from napari_ending.core.exchange.labelled_images import LabelledImage
-from napari_ending.core.images.tissue import TissueMap
+from napari_ending.core.images.quality.screening import may_be_unusable
 from napari_ending.core.images.verdict import UnusableImage, Verdict
 from napari_ending.core.inference.detector import Detector
 from napari_ending.core.inference.prediction import tissue_so_far
 from napari_ending.core.learning.quick.tissue import sample_tiles
 from napari_ending.core.nuclei.labels import positions
 from napari_ending.core.runtime.progress import Progress, part
+
+_TILES_TRIED = 40
+"""A slide that is all out of focus has no tile with nuclei, and should be refused soon."""
 
 
 class UnusableLabels(UnusableImage):
@@ -47,9 +50,8 @@ def _verdict(detector: Detector, image: LabelledImage, progress: Progress) -> Ve
     """By the tiles that hold labels, which are needed anyway. If they look bad, by more."""
     cached_slide, grid = image.cached_slide, detector.grid(image.slide)
     tiles = list(grid.tiles_at(positions(image.slide, image.labels)))
-    surfaces = {t: found.surface for t, found in detector.examine(cached_slide, tiles, progress)}
-    verdict = TissueMap(grid, surfaces).verdict
-    if not verdict.is_unusable:
-        return verdict
-    list(sample_tiles(detector, [cached_slide], progress))
+    surfaces = [found.surface for _, found in detector.examine(cached_slide, tiles, progress)]
+    if not may_be_unusable(grid, surfaces):
+        return Verdict()
+    list(sample_tiles(detector, [cached_slide], progress, tries=_TILES_TRIED))
     return tissue_so_far(detector, cached_slide).verdict
