@@ -1,7 +1,8 @@
 """Writing one image's results. Every file is fed from one stream, so their totals agree."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from napari_ending.core.inference.prediction import NucleusStream
 from napari_ending.core.nuclei.classified import Nuclei
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.runtime.files import Write, flushing_early, replacing
+from napari_ending.core.runtime.threads import ahead
 
 TABLE, GEOJSON, INSTANCES, COUNTS = ".nuclei.csv", ".geojson", INSTANCES_SUFFIX, ".counts.csv"
 
@@ -79,25 +81,36 @@ def write_nuclei(
     regions: Sequence[Region] = (),
 ) -> None:
     """The table, the GeoJSON and the instance map, or those of them that `paths` names."""
+    if INSTANCES in paths:
+        parts, kept = itertools.tee(parts)
     with ExitStack() as files:
 
         def opened(kind: str) -> Write:
             return files.enter_context(flushing_early(paths[kind]))
 
+        def after_geojson(numbered: tuple[int, Nuclei]) -> tuple[int, Nuclei]:
+            if geojson:
+                geojson.write(*numbered)
+            return numbered
+
         table = TABLE in paths and NucleusTableWriter(opened(TABLE), model_id, regions)
         geojson = GEOJSON in paths and GeoJSONWriter(opened(GEOJSON), slide, model_id, regions)
-        kept, next_id = [], 1
-        for nuclei in parts:
-            for start in range(0, len(nuclei), _NUCLEI_AT_A_TIME):
-                some = nuclei[start : start + _NUCLEI_AT_A_TIME]
-                some = replace(some, radii=some.radii.astype(np.float32))
-                for writer in (table, geojson):
-                    if writer:
-                        writer.write(next_id, some)
-                next_id += len(some)
-            if INSTANCES in paths:
-                kept.append(nuclei)
+        # Outlines take as long to print as cached nuclei do to classify, so they get a thread.
+        with closing(ahead(after_geojson, _numbered(parts), threads=1)) as written:
+            for first_id, nuclei in written:
+                if table:
+                    table.write(first_id, nuclei)
         if geojson:
             geojson.finish()
     if INSTANCES in paths:
-        write_instances(paths[INSTANCES], Nuclei.joined(kept), slide.size, model_id)
+        write_instances(paths[INSTANCES], Nuclei.joined(list(kept)), slide.size, model_id)
+
+
+def _numbered(parts: Iterable[Nuclei]) -> Iterator[tuple[int, Nuclei]]:
+    """Runs of at least one nucleus, each with the id of its first."""
+    first_id = 1
+    for nuclei in parts:
+        for start in range(0, len(nuclei), _NUCLEI_AT_A_TIME):
+            some = nuclei[start : start + _NUCLEI_AT_A_TIME]
+            yield first_id, replace(some, radii=some.radii.astype(np.float32))
+            first_id += len(some)
