@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_ending.core.model.division import Division
 from napari_ending.core.model.folded_heads import FoldedHeads, LookLengths
 from napari_ending.core.model.head_inputs import (
     BIAS_INPUT,
@@ -55,28 +56,6 @@ class Calls(NamedTuple):
     channel: NDArray[np.uint8]
     confidence: NDArray[np.float32]
     """The probability that the candidate is a nucleus of that class."""
-
-
-class _Division(NamedTuple):
-    """The heads that divide one class, or the top level."""
-
-    parent: int
-    heads: Tensor
-    """Their rows, after those of the corrections."""
-    channels: Tensor
-    turns: Tensor
-    to_channels: Tensor
-
-    def divide(self, probabilities: Tensor, claims: Tensor) -> None:
-        """Move probability, in place, from the parent or from every channel to the claimants.
-
-        `claims` is (nuclei, 1 + heads): of being left to the parent, and of each head's claim.
-        """
-        parent = self.parent
-        divided = probabilities if parent == NO_PARENT else probabilities[:, parent : parent + 1]
-        claimed = divided.sum(1, keepdim=True) * claims[:, 1:]
-        divided *= claims[:, :1]
-        probabilities += linear(claimed, self.to_channels)
 
 
 @dataclass(frozen=True)
@@ -271,14 +250,14 @@ class Heads:
         )
 
     @cached_property
-    def _divisions(self) -> list[_Division]:
+    def _divisions(self) -> list[Division]:
         """From the top down."""
         divisions = []
         for parent in dict.fromkeys(self.taught_parent.tolist()):
             own = (self.taught_parent == parent).nonzero()[:, 0]
             channels, turns = self.taught_channel[own], self.taught_turn[own]
             heads = self.channels + own
-            divisions.append(_Division(parent, heads, channels, turns, self._to_channels(channels)))
+            divisions.append(Division(parent, heads, channels, turns, self._to_channels(channels)))
         return divisions
 
     @cached_property
