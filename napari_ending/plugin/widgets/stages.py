@@ -66,7 +66,8 @@ class Stages(_Tabs):
         group = next((g for g in self._groups.values() if g.indexOf(page) >= 0), None)
         if group:
             group.setCurrentWidget(page)
-        self.setCurrentWidget(group.parentWidget() if group else page)
+        holder = group.parentWidget() if group else None
+        self.setCurrentWidget(holder or page)
 
     def _group(self, stage: str) -> _Tabs:
         if stage not in self._groups:
