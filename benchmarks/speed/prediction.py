@@ -79,19 +79,26 @@ def network_alone(model):
 
 
 def measure():
-    model, results = load_model(), {"instanseg": instanseg()}
-    results["network alone"] = network_alone(model)
-    for detect, mpp in SCANS.items():
-        to_files(model, mosaic(512))
-        ours = to_files(model, slide(mpp))
+    """The peer is timed between our runs and keeps its best, since a machine's pace varies."""
+    model, peer_runs, results = load_model(), [instanseg()], {}
+    alone = network_alone(model)
+    to_files(model, mosaic(512))
+    for scan, mpp in SCANS.items():
+        results[scan] = {"python": to_files(model, slide(mpp))}
+        peer_runs.append(instanseg())
+    glass = with_glass(model)
+    peer = {name: min(run[name] for run in peer_runs) for name in peer_runs[0]}
+    for scan, mpp in SCANS.items():
+        ours = results[scan]["python"]
         with tempfile.TemporaryDirectory() as folder:
             whole = command("predict", slide(mpp), "-o", folder, "--device", "cpu") / MM2
-        results[detect] = {
-            "python": ours,
+        results[scan] |= {
             "command line": whole,
-            "float32": to_files(model, slide(mpp), WithoutBfloat16(torch.device("cpu"))),
-            "times faster": {name: peer / ours for name, peer in results["instanseg"].items()},
-            "added to the network": ours / results["network alone"] - 1,
+            "times faster": {name: time / ours for name, time in peer.items()},
+            "added to the network": ours / alone - 1,
         }
-    glass = with_glass(model)
-    return results | {"glass": glass | {"beside solid": glass["python"] / results["20x"]["python"]}}
+        if choose_device("cpu").has_bfloat16:
+            plain = WithoutBfloat16(torch.device("cpu"))
+            results[scan]["float32"] = to_files(model, slide(mpp), plain)
+    glass["beside solid"] = glass["python"] / results["20x"]["python"]
+    return {"instanseg": peer, "network alone": alone, **results, "glass": glass}
