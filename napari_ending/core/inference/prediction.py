@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,13 @@ from napari_ending.core.nuclei.tallies import Tally, Tallying
 from napari_ending.core.runtime.progress import Progress, silent
 
 
+class _Part(NamedTuple):
+    nuclei: Nuclei
+    found: Candidates
+    rows: NDArray[np.bool_]
+    """Those of `found` that are the nuclei. Few readers want them, and they are slow to copy."""
+
+
 @dataclass
 class NucleusStream:
     """The labelled nuclei of one image, then each tile's others. Only counted ones are given.
@@ -56,15 +63,11 @@ class NucleusStream:
     """The whole image's, then each included region's."""
 
     def __iter__(self) -> Iterator[Nuclei]:
-        return (nuclei for nuclei, _ in self.with_candidates())
+        return (part.nuclei for part in self._tallied())
 
     def with_candidates(self) -> Iterator[tuple[Nuclei, Candidates]]:
         """Each part with what the network saw of it, row for row."""
-        tallying = Tallying(self.regions)
-        for nuclei, found in self._parts():
-            tallying.add(nuclei)
-            yield nuclei, found
-        self.tallies = tallying.tallies(self.tissue)
+        return ((nuclei, found[rows]) for nuclei, found, rows in self._tallied())
 
     @property
     def verdict(self) -> Verdict:
@@ -81,7 +84,14 @@ class NucleusStream:
             pass
         return self
 
-    def _parts(self) -> Iterator[tuple[Nuclei, Candidates]]:
+    def _tallied(self) -> Iterator[_Part]:
+        tallying = Tallying(self.regions)
+        for part in self._parts():
+            tallying.add(part.nuclei)
+            yield part
+        self.tallies = tallying.tallies(self.tissue)
+
+    def _parts(self) -> Iterator[_Part]:
         grid, surfaces = self.detector.grid(self.cached_slide.slide), {}
         tiles, labels = tiles_for(grid, self.regions), self.labels
         if self.tiles is not None:
@@ -99,29 +109,27 @@ class NucleusStream:
             if labels:
                 was_clicked = holds_any(found, under.xy)
                 was_redrawn = outline_at(found.xy) >= 0
-                rest = ~was_clicked & ~was_redrawn
-                found, calls = found[rest], Calls(calls.channel[rest], calls.confidence[rest])
-            nuclei, found = self._counted(found, calls, labelled=False)
-            yield self._outlined(nuclei, nuclei.channel), found
+                rest = np.where(was_clicked | was_redrawn, BACKGROUND, calls.channel)
+                calls = calls._replace(channel=rest)
+            part = self._counted(found, calls, labelled=False)
+            yield part._replace(nuclei=self._outlined(part.nuclei, part.nuclei.channel))
         self.tissue = TissueMap(grid, surfaces, self.cached_slide.insisted)
 
     @cached_property
     def _classes(self) -> tuple[NucleusClass, ...]:
         return tuple(with_classes(self.model.classes, (label.name for label in self.labels)))
 
-    def _labelled(self, under: Candidates, labels: Sequence[Label]) -> tuple[Nuclei, Candidates]:
+    def _labelled(self, under: Candidates, labels: Sequence[Label]) -> _Part:
         channels = channel_by_key(self._classes)
         named = np.array([channels[class_key(label.name)] for label in labels], np.uint8)
         shown = _with_drawn_outlines(self._outlined(under, named), labels)
         return self._counted(shown, Calls(named, np.ones(len(named), np.float32)), labelled=True)
 
-    def _counted(
-        self, found: Candidates, calls: Calls, labelled: bool
-    ) -> tuple[Nuclei, Candidates]:
+    def _counted(self, found: Candidates, calls: Calls, labelled: bool) -> _Part:
         by_people, mpp = np.full(len(found), labelled), self.cached_slide.slide.mpp
         nuclei = Nuclei(found.xy, found.radii, *calls, by_people, (*RESERVED, *self._classes), mpp)
         counts = (calls.channel != BACKGROUND) & is_counted(self.regions, found.xy)
-        return nuclei[counts], found[counts]
+        return _Part(nuclei[counts], found, counts)
 
     def _outlined[Table: (Candidates, Nuclei)](
         self, nuclei: Table, channel: NDArray[np.uint8]
