@@ -14,6 +14,7 @@ PARTS = [
     "million",
     "cohort",
     "viewer",
+    "gallery",
     "launch",
     "sizes",
     "feeding",

@@ -11,15 +11,13 @@ from PIL import Image
 import napari_ending as ending
 from benchmarks.mosaics import mosaic
 from benchmarks.speed.clock import command, in_plugin, open_plugin, seconds
+from benchmarks.speed.gallery import pictures
 from benchmarks.workspace import DATA
 from napari_ending.core.batch import predict_batch
 from napari_ending.core.nuclei.regions import Region
 from napari_ending.core.project.versions import Status
-from napari_ending.core.review.changes import Changes
-from napari_ending.core.review.crops import Spot
 from napari_ending.plugin.canvas.layer_labels import reader_for
 from napari_ending.plugin.canvas.nuclei_layer import add_nuclei_layer
-from napari_ending.plugin.state.questions import Question, QuestionSet
 
 TILES, LABELS, CLASSES, VERSIONS, PICTURES = 500, 50_000, 20, 100, 20_000
 
@@ -141,12 +139,8 @@ def _with_many_labels(widget):
     yield "a region's nuclei to a Labels layer", lambda: add_nuclei_layer(app, view, box)
     yield from _layer_round_trip(widget)
 
-    cached_slide, (entry,) = app.image_list.cached_slide, project.images.all()
-    found = Changes.joined(list(app.visible.tiles.values()))[:PICTURES]
-    assert len(found) == PICTURES
-    spots = [Spot(cached_slide, *pair) for pair in zip(found.xy, found.radii, strict=True)]
-    pictures = QuestionSet("", [Question(entry.id, spot) for spot in spots])
-    yield "show 20,000 pictures", lambda: app.gallery.ask(lambda _: pictures)
+    questions = pictures(app, PICTURES)
+    yield "show 20,000 pictures", lambda: app.gallery.ask(lambda _: questions)
     yield "select them all", widget.gallery.grid.selectAll
     yield "answer them at once", lambda: app.gallery.answer("stromal")
     yield "undo that", app.undo
