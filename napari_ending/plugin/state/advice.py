@@ -30,7 +30,7 @@ class Advice:
     changed = Signal()
 
     def __init__(self, opened: OpenProject) -> None:
-        self._opened, self._lane = opened, opened.jobs.lane()
+        self._opened, self._lane = opened, opened.jobs.lane(gives_way=True)
         self.class_for_a_deep_step: str | None = None
         self.subtype_offer: SubtypeOffer | None = None
         opened.model_changed.connect(self._drop)

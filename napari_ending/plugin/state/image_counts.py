@@ -23,7 +23,7 @@ class ImageCounts:
 
     def __init__(self, opened: OpenProject, image_list: ImageList, visible: VisibleNuclei) -> None:
         self._opened, self._image_list = opened, image_list
-        self._lane = opened.jobs.lane()
+        self._lane = opened.jobs.lane(gives_way=True)
         self.tallies: list[Tally] = []
         """The whole image's, then each included region's. Empty if unknown, or unusable."""
         self.verdict = Verdict()

@@ -32,8 +32,8 @@ class Jobs:
     def idle(self) -> bool:
         return not any(lane.busy for lane in self._lanes)
 
-    def lane(self) -> Lane:
-        self._lanes.append(Lane(self.post, self._on_error))
+    def lane(self, gives_way: bool = False) -> Lane:
+        self._lanes.append(Lane(self.post, self._on_error, gives_way))
         return self._lanes[-1]
 
     def with_detector[T](self, work: Callable[[Detector, Progress], T]) -> Callable[[Progress], T]:

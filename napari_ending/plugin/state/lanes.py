@@ -21,6 +21,7 @@ Post = Callable[[Callable[[], Any]], None]
 """Has a function run on the GUI thread. Any thread may call it."""
 
 _REPORT_EVERY_S = 0.1
+_GIVE_WAY_S = 0.05
 
 
 class Lane:
@@ -28,7 +29,11 @@ class Lane:
 
     changed = Signal()
 
-    def __init__(self, post: Post, on_error: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, post: Post, on_error: Callable[[Exception], None], gives_way: bool = False
+    ) -> None:
+        """If it `gives_way`, each job first lets the window repaint without a rival for the GIL."""
+        self._pause_s = _GIVE_WAY_S if gives_way else 0
         self.busy, self.activity, self.fraction = False, "", 0.0
         self._on_error = on_error
         self._generation = 0
@@ -72,6 +77,8 @@ class Lane:
 
         def job() -> None:
             try:
+                check()
+                time.sleep(self._pause_s)
                 check()
                 for result in work(progress):
                     post(each, result)
