@@ -17,19 +17,18 @@ _STAGES = (
     f"#stages::tab:selected {{ border-bottom-color: {ACCENT}; background: rgba(31, 143, 255, 50) }}"
 )
 _PAGES = (
-    "#pages::tab { padding: 3px 6px; border-radius: 3px }"
-    "#pages::tab:selected { background: rgba(31, 143, 255, 70) }"
+    "QTabBar::tab { padding: 3px 6px; border-radius: 3px }"
+    "QTabBar::tab:selected { background: rgba(31, 143, 255, 70) }"
 )
 
 
 class _Tabs(QTabWidget):
     """Tabs that take whatever height is left."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.setDocumentMode(True)
-        self.tabBar().setObjectName(name)
         self.tabBar().setDrawBase(False)
         self.tabBar().setUsesScrollButtons(False)
 
@@ -42,8 +41,9 @@ class Stages(_Tabs):
     """Each stage is one page, or several under tabs of their own."""
 
     def __init__(self) -> None:
-        super().__init__("stages")
-        self.setStyleSheet(_FLAT + _STAGES + _PAGES)
+        super().__init__()
+        self.tabBar().setObjectName("stages")
+        self.setStyleSheet(_FLAT + _PAGES + _STAGES)
         self.tabBar().setExpanding(True)
         self.setMinimumHeight(230)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
@@ -71,7 +71,7 @@ class Stages(_Tabs):
 
     def _group(self, stage: str) -> _Tabs:
         if stage not in self._groups:
-            holder, self._groups[stage] = QWidget(), _Tabs("pages")
+            holder, self._groups[stage] = QWidget(), _Tabs()
             column = QVBoxLayout(holder)
             column.setContentsMargins(0, 6, 0, 0)
             column.addWidget(self._groups[stage])
