@@ -82,7 +82,6 @@ class RegionLayer:
             units=self._image_view.units,
             face_color="transparent",
             edge_color=_COUNTED,
-            edge_width=self._edge_px,
             text={"anchor": "upper_left", "color": "black", "size": 9},
         )
         self._fill(layer)
@@ -90,12 +89,8 @@ class RegionLayer:
         self.layer = self._image_view.add(layer)
         return layer
 
-    @property
-    def _edge_px(self) -> float:
-        assert self._image_view.slide
-        return max(self._image_view.slide.size) / 400
-
     def _fill(self, layer: Shapes) -> None:
+        assert self._image_view.slide
         parts = [
             (region, part)
             for region in self._shown
@@ -105,10 +100,11 @@ class RegionLayer:
         with layer.events.data.blocker(self._edited):
             layer.selected_data = set()
             layer.data = []
+            layer.current_edge_width = max(self._image_view.slide.size) / 400
             layer.add_polygons(
                 [shapely.get_coordinates(part.exterior)[:-1, ::-1] for _, part in parts],
                 edge_color=[_colour(r.is_fully_labelled, r.is_excluded) for r, _ in parts] or None,
-                edge_width=self._edge_px,
+                edge_width=layer.current_edge_width,
                 face_color="transparent",
             )
         self._drawn = [
