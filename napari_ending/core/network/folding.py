@@ -17,6 +17,7 @@ from napari_ending.core.network.layers import ConvBlock
 from napari_ending.core.network.mask_head import Mixer
 from napari_ending.core.network.network import Network
 from napari_ending.core.network.onednn import convolve
+from napari_ending.core.runtime.blank_weights import BlankWeights
 from napari_ending.core.runtime.devices import CPU
 
 _BAND_VALUES = 1_000_000
@@ -92,12 +93,10 @@ class _Mixer(nn.Conv2d):
 
     def __init__(self, mixer: Mixer) -> None:
         width = mixer.out_features
-        super().__init__(width, width, (1, 3), dilation=(1, mixer.step))
+        with BlankWeights():
+            super().__init__(width, width, (1, 3), dilation=(1, mixer.step))
         weight = mixer.weight.view(width, 1, 3, width).permute(0, 3, 1, 2)
         self.weight, self.bias = nn.Parameter(weight, requires_grad=False), mixer.bias
-
-    def reset_parameters(self) -> None:
-        """No random number may be drawn, since this can be made in the middle of a seeded run."""
 
     def forward(self, hidden: Tensor) -> Tensor:
         step = self.dilation[1]

@@ -150,7 +150,7 @@ class RegionLayer:
         return region.area_mm2(self._image_view.slide) < _SMALLEST_MM2
 
     def _draw_again(self) -> None:
-        if self._image_view.holds(self.layer):
+        if self.is_present:
             self._image_view.remove(self.layer)
             self.start_drawing(self._next_classes, self._next_is_excluded)
 
