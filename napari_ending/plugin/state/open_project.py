@@ -46,6 +46,7 @@ class OpenProject:
                 version = project.versions.current
                 for number in (version.parent or version.number, version.number):
                     project.versions.model(number)
+                progress("Opening the project", 1)  # The last chance to cancel.
             except BaseException:
                 project.close()
                 raise
