@@ -81,5 +81,5 @@ def report_conflicts(image_name: str, conflicts: Sequence[Conflict]) -> None:
     if conflicts:
         logger.warning(
             f"{image_name} has {counted(len(conflicts), 'conflict')} between labels, left out "
-            "until settled in the files, or in the plugin under Ask."
+            "until settled in the files, or in the plugin under Teach > Ask."
         )
